@@ -11,8 +11,8 @@ from benchmarks.human.layout import plan
 from benchmarks.human.making import drafted, in_order, seeded
 from benchmarks.human.sequence import painter_of
 
-_WIDTH: Final = 60
-_BATCH_BASES: Final = 100_000 * _WIDTH
+LINE_WIDTH: Final = 60
+_BATCH_BASES: Final = 100_000 * LINE_WIDTH
 
 
 def write_reference(fasta: Path, source: Path, bases: int, workers: int) -> None:
@@ -21,8 +21,8 @@ def write_reference(fasta: Path, source: Path, bases: int, workers: int) -> None
     for contig in contigs:
         offsets.append(size)
         size += len(contig.name) + 2
-        index.append(f"{contig.name}\t{contig.length}\t{size}\t{_WIDTH}\t{_WIDTH + 1}\n")
-        size += contig.length + -(-contig.length // _WIDTH)
+        index.append(f"{contig.name}\t{contig.length}\t{size}\t{LINE_WIDTH}\t{LINE_WIDTH + 1}\n")
+        size += contig.length + -(-contig.length // LINE_WIDTH)
     painter_of(source)
     with drafted(fasta) as draft:
         draft.write_bytes(b"")
@@ -47,10 +47,10 @@ def _write_contig(fasta: Path, source: Path, bases: int, task: tuple[int, int]) 
 
 
 def _lines(bases: bytearray) -> bytes:
-    whole = len(bases) // _WIDTH
-    lines = np.full((whole, _WIDTH + 1), ord("\n"), np.uint8)
-    lines[:, :_WIDTH] = np.frombuffer(bases, np.uint8)[: whole * _WIDTH].reshape(whole, _WIDTH)
-    rest = bases[whole * _WIDTH :]
+    whole = len(bases) // LINE_WIDTH
+    lines = np.full((whole, LINE_WIDTH + 1), ord("\n"), np.uint8)
+    lines[:, :LINE_WIDTH] = np.frombuffer(bases, np.uint8)[: whole * LINE_WIDTH].reshape(whole, LINE_WIDTH)
+    rest = bases[whole * LINE_WIDTH :]
     return lines.tobytes() + (rest + b"\n" if rest else b"")
 
 
