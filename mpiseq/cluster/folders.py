@@ -34,6 +34,16 @@ def disk_of(folder: Path) -> Disk:
     return Disk(folder, is_writable, free, size, _filesystem(nearest))
 
 
+def bytes_in(folder: Path) -> int:
+    """Of all files under it. 0 if it does not exist."""
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with contextlib.suppress(OSError):
+                total += Path(parent, name).lstat().st_size
+    return total
+
+
 def nearest_existing(path: Path) -> Path:
     return next(filter(os.path.exists, (path, *path.absolute().parents)))
 

@@ -4,6 +4,7 @@ import os
 import re
 import secrets
 import sys
+import time
 from pathlib import Path
 
 _STARTER = "MPISEQ_STARTER"
@@ -12,6 +13,7 @@ COMMAND = "MPISEQ_COMMAND"
 """The same in all launches of one command. A batch script sets it, to cover its requeues too."""
 _RELAUNCH = "MPISEQ_RELAUNCH"
 _TERMINAL = "MPISEQ_TERMINAL"
+_BEGAN = "MPISEQ_LAUNCH_BEGAN"
 
 
 def variables_for_ranks(launch: str, is_relaunch: bool) -> dict[str, str]:
@@ -22,7 +24,19 @@ def variables_for_ranks(launch: str, is_relaunch: bool) -> dict[str, str]:
         _LAUNCH: launch,
         _RELAUNCH: "1" * is_relaunch,
         _TERMINAL: terminal,
+        _BEGAN: str(time.time() if is_relaunch else _process_start()),
     }
+
+
+def began() -> float:
+    """When the command was given or, after a lost launch, when the ranks were started again."""
+    return float(os.environ.get(_BEGAN) or _process_start())
+
+
+def _process_start() -> float:
+    ticks_after_boot = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[19])
+    age = time.clock_gettime(time.CLOCK_BOOTTIME) - ticks_after_boot / os.sysconf("SC_CLK_TCK")
+    return time.time() - age
 
 
 def is_rank() -> bool:

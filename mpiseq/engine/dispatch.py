@@ -24,6 +24,18 @@ class Activity:
 
     running: dict[Key, Running] = field(default_factory=dict)
     durations: deque[float] = field(default_factory=lambda: deque(maxlen=_DURATIONS_KEPT))
+    finished: dict[Key, float] = field(default_factory=dict)
+    """The seconds that each task of the current stage took."""
+    first_finished_at: float | None = None
+
+    def begin_stage(self) -> None:
+        self.finished, self.first_finished_at = {}, None
+
+    def note_end(self, outcome: Outcome, seconds: float) -> None:
+        self.durations.append(seconds)
+        if not outcome.error:
+            self.finished[outcome.key] = seconds
+            self.first_finished_at = self.first_finished_at or time.time()
 
 
 @dataclass(frozen=True)
@@ -90,7 +102,7 @@ class Dispatcher:
         key, error = outcome.key, outcome.error
         if running := self._running.pop(key, None):
             self._free_threads.append(rank)
-            self._policy.activity.durations.append(time.monotonic() - running.since)
+            self._policy.activity.note_end(outcome, time.monotonic() - running.since)
             if isinstance(error, ToolError):
                 ranks = self._failed_on.setdefault(key, [])
                 ranks.append(rank)

@@ -55,6 +55,8 @@ class Monitor:
             self._next_save = time.monotonic() + pause
             status.stages = [self._describe(meter) for meter in self.progress.meters]
             status.save(self._out)
+            if self.is_running:
+                self.progress.log_when_due()
 
     def end(self, error: MpiseqError | None) -> None:
         if status := self._status:

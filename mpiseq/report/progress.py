@@ -3,14 +3,14 @@
 import contextlib
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from typing import TYPE_CHECKING, TextIO
 
 if TYPE_CHECKING:
     import rich.progress
 
-_SECONDS_BETWEEN_LINES = 30.0
+_SECONDS_BETWEEN_LINES = 60.0
 
 
 class Meter:
@@ -26,7 +26,8 @@ class Meter:
         self._unit = unit
         self._count = 0
         self._skipped = 0.0
-        self._start = self._last_line = time.monotonic()
+        self._seconds_skipping = 0.0
+        self._start = self._last_line = self._last_move = progress.clock()
 
     def advance(self, weight: float, count: int = 0) -> None:
         """Note a finished task, and the number of units that it handled."""
@@ -36,29 +37,35 @@ class Meter:
 
     def _move(self, weight: float) -> None:
         self.done += weight
+        self._last_move = self._progress.clock()
         self._progress.show(self)
-        if time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
-            self._last_line = time.monotonic()
+        self.log_when_due()
+
+    def log_when_due(self) -> None:
+        if self._progress.clock() - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self._last_line = self._progress.clock()
             share = f"{self.done / self.total:.0%}  " if self.total else ""
             self._progress.log(f"{self.name}: {share}{self.pace()}")
 
     def skip(self, weight: float) -> None:
-        """Note work that an earlier launch did, which says nothing about the rate."""
+        """Note work that an earlier launch did, and the time spent reading past it. Neither tells the rate."""
+        self._seconds_skipping += self._progress.clock() - self._last_move
         self._skipped += weight
         self._move(weight)
 
     def seconds(self) -> float:
-        return (self.ended or time.monotonic()) - self._start
+        return (self.ended or self._progress.clock()) - self._start
 
     def seconds_left(self) -> float | None:
         worked = self.done - self._skipped
         if not self.total or worked <= 0:
             return None
-        return max(0.0, self.total - self.done) * self.seconds() / worked
+        return max(0.0, self.total - self.done) * (self.seconds() - self._seconds_skipping) / worked
 
     def pace(self) -> str:
-        elapsed = max(self.seconds(), 1e-6)
-        parts = [f"{self._count:,} {self._unit}, {self._count / elapsed:,.0f}/s"] if self._count > 1 else []
+        elapsed = self.seconds()
+        rate = self._count / max(elapsed - self._seconds_skipping, 1e-6)
+        parts = [f"{self._count:,} {self._unit}, {rate:,.0f}/s"] if self._count > 1 else []
         left = self.seconds_left()
         parts.append(f"{timedelta(seconds=round(left))} left" if left else f"{elapsed:.1f} s")
         return ", ".join(parts)
@@ -67,8 +74,12 @@ class Meter:
 class Progress:
     """Writes to the user's `stream`, if there is one, and to a log. Any thread may use it."""
 
-    def __init__(self, stream: TextIO | None) -> None:
+    def __init__(self, stream: TextIO | None, clock: Callable[[], float] = time.monotonic) -> None:
+        self.clock = clock
         self.meters: list[Meter] = []
+        self.step_seconds: dict[str, float] = {}
+        """Of the work outside the stages, such as fetching a file or building an index."""
+        self._open_meters: list[Meter] = []
         self._stream = stream
         self._is_terminal = stream is not None and stream.isatty()
         self._log: TextIO | None = None
@@ -97,19 +108,26 @@ class Progress:
             self._write(self._log, _timed(message))
             self._write(None if self._is_terminal else self._stream, _timed(message))
 
+    def log_when_due(self) -> None:
+        """Keep the lines coming while no task ends."""
+        for meter in list(self._open_meters):
+            meter.log_when_due()
+
     @contextlib.contextmanager
     def meter(self, name: str, total: float | None, unit: str = "") -> Iterator[Meter]:
         meter = Meter(self, name, total, unit)
         self.meters.append(meter)
         self.log(f"{name}: started")
         self.show(meter)
+        self._open_meters.append(meter)
         try:
             yield meter
             meter.total = meter.done = meter.done or 1
-            meter.ended = time.monotonic()
+            meter.ended = self.clock()
             self.show(meter)
             self.log(f"{name}: done, {meter.pace()}")
         finally:
+            self._open_meters.remove(meter)
             with self._lock:
                 if self._bars:
                     self._bars.stop()
@@ -165,7 +183,13 @@ class Steps:
         if self._meter is None or self._meter.name != step:
             self._stack.close()
             self._meter = self._stack.enter_context(self._progress.meter(step, total or None))
+            self._stack.callback(self._note_time, self._meter)
+            self._meter.skip(done)  # That much was done before the meter's clock began.
         self._meter.advance(done - self._meter.done)
+
+    def _note_time(self, meter: Meter) -> None:
+        seconds = self._progress.step_seconds
+        seconds[meter.name] = seconds.get(meter.name, 0) + meter.seconds()
 
 
 def _timed(message: str) -> str:

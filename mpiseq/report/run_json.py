@@ -32,6 +32,15 @@ class Launch:
     memory: int
     stages: Sequence[StageTime]
     serial_seconds: Mapping[str, float]
+    seconds_to_start: float
+    """Before `started`: the launcher, Python and MPI."""
+    step_seconds: Mapping[str, float]
+    sizes: Mapping[str, Any]
+
+    @property
+    def first_aligned_seconds(self) -> float | None:
+        first = next((stage.first_result_seconds for stage in self.stages if stage.name == "align"), None)
+        return None if first is None else self.seconds_to_start + first
 
 
 def describe_run(
@@ -59,6 +68,8 @@ def describe_run(
         "options": options,
         "started": datetime.fromtimestamp(launch.started).astimezone().isoformat(timespec="seconds"),
         "seconds": time.time() - launch.started,
+        "launch_seconds": launch.seconds_to_start,
+        "first_aligned_seconds": launch.first_aligned_seconds,
         "ranks": len(launch.hosts),
         "threads": launch.threads,
         "memory": launch.memory,
@@ -66,6 +77,8 @@ def describe_run(
         "samples": described,
         "stages": {stage.name: _without_name(stage) for stage in launch.stages},
         "serial_seconds": launch.serial_seconds,
+        "step_seconds": launch.step_seconds,
+        **launch.sizes,
     }
 
 

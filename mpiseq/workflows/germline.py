@@ -18,7 +18,7 @@ from mpiseq.prep import realignment
 from mpiseq.prep.recalibration import Recalibrator, Table
 from mpiseq.prep.regions import GenomeBins, Region
 from mpiseq.qc.reads import Axis
-from mpiseq.workflows import encodings, resume
+from mpiseq.workflows import encodings, resume, sizes
 from mpiseq.workflows.job import Job
 from mpiseq.workflows.outputs import describe_outputs
 from mpiseq.workflows.scope import Scope, ScopeOptions
@@ -61,7 +61,8 @@ def run_germline(job: Job, options: GermlineOptions) -> None:
     known_paths = options.prepare.known_sites if resume.unfinished(job, samples) else []
     known = known_sites.index_known_sites(job, known_paths, run.genome.contigs)
 
-    run.source.make_chunks(job.surviving(samples), run.chunks)
+    with sizes.timing_the_index(job, run.prepared.length):
+        run.source.make_chunks(job.surviving(samples), run.chunks)
     names = [sample.name for sample in resume.unfinished(job, samples)]
     if options.mark_duplicates:
         duplicates.mark_duplicates(job, names, run.chunks, options.optical_distance)
@@ -72,6 +73,7 @@ def run_germline(job: Job, options: GermlineOptions) -> None:
         recalibrate.sum_counts(job, regions)
     maker = run.piece_maker(list(regions))
     call.call(job, regions, maker)
+    sizes.note_calling(job, regions)
 
     called = resume.unfinished(job, samples)
     sums = statistics.add_up(
@@ -82,6 +84,7 @@ def run_germline(job: Job, options: GermlineOptions) -> None:
         for sample in called
     )
     gather.gather(job, job.threads.run(lambda: list(outputs)) if job.world.is_root else [])
+    sizes.note_peak_disk(job)
     tools = run.source.tools | ({"caller": run.caller.version} if run.caller else {})
     resume.close_out(job, samples, asdict(options), tools, options.results)
 

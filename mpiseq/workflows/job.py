@@ -29,7 +29,7 @@ from mpiseq.engine.world import World
 from mpiseq.errors import InputError, MpiseqError, ResourceError, ToolError
 from mpiseq.report.monitor import Monitor
 from mpiseq.report.progress import Meter
-from mpiseq.report.timings import RankTime, StageTime
+from mpiseq.report.timings import RankTime, StageTime, TaskTimes
 
 
 class Named(Protocol):
@@ -83,6 +83,8 @@ class Job:
         self.timings: list[StageTime] = []
         self.serial_seconds: defaultdict[str, float] = defaultdict(float)
         """On the root: the CPU time of work that one rank did alone, in and between the stages."""
+        self.sizes: dict[str, Any] = {}
+        """On the root: fields of run.json that tell what the job's costs follow."""
         self.failures: dict[str, MpiseqError] = {}
         self._groups: set[str] = set()
         self.launch = world.broadcast(self._claim_out)
@@ -200,6 +202,8 @@ class Job:
         self.note_serial_time(f"before {name}")
         start, start_cpu = time.time(), children.cpu_seconds()
         self.threads.take_busy_seconds()
+        activity = self.monitor.activity
+        activity.begin_stage()
         with accounts.charged_to(accounts.PER_RANK):
             release_freed_memory()
         if history := self.monitor.history:
@@ -214,7 +218,16 @@ class Job:
             weight = meter.done
         self.serial_seconds[name] += sum(rank.cpu_accounts.get(accounts.SERIAL, 0) for rank in ranks)
         self.timings.append(
-            StageTime(name, start - self.started, time.time() - start, meter.tasks, ranks, weight)
+            StageTime(
+                name,
+                start - self.started,
+                time.time() - start,
+                meter.tasks,
+                ranks,
+                weight,
+                task_seconds=TaskTimes.of(activity.finished) if activity.finished else None,
+                first_result_seconds=activity.first_finished_at and activity.first_finished_at - self.started,
+            )
         )
         if history:
             history.end_stage(self.timings[-1])

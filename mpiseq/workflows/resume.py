@@ -143,10 +143,18 @@ def report(
         )
         return
     job.note_serial_time("end")
-    launch = run_json.Launch(
-        job.started, job.hosts, job.threads.count, job.budget.memory, job.timings, job.serial_seconds
+    last = run_json.Launch(
+        job.started,
+        job.hosts,
+        job.threads.count,
+        job.budget.memory,
+        job.timings,
+        job.serial_seconds,
+        seconds_to_start=max(0, job.started - launch.began()),
+        step_seconds=job.progress.step_seconds,
+        sizes=job.sizes,
     )
-    run = run_json.describe_run(launch, options, tools, outcomes)
+    run = run_json.describe_run(last, options, tools, outcomes)
     run["command"] = list(map(redact, run["command"]))
     publish(path, json.dumps(run, indent=1, default=str).encode() + b"\n")
     job.progress.say(summary(run, job.out))

@@ -98,7 +98,9 @@ def _index(job: Job, files: Sequence[_File], reader: RowReader, piece_bytes: int
             raise outcome.error
         if outcome.result is not None:
             job.checkpoint.record(outcome.key, outcome.result)
-        if outcome.weight:
+        if outcome.result is None:
+            meter.skip(outcome.weight)
+        elif outcome.weight:
             meter.advance(outcome.weight, int(outcome.weight))
 
     own_files = files[job.world.rank :: job.world.size]
