@@ -123,7 +123,7 @@ def _write_copy(fasta: Path, digest: str, progress: store.Progress, folder: Path
         raise InputError(f"{fasta} changed while it was being read. Run again when it is complete.")
     part(copy, ".fai").write_text("".join(fai_lines))
     copy.with_suffix(".dict").write_text("@HD\tVN:1.6\n" + _sequence_dictionary(contigs))
-    return {"source": str(fasta), "digest": digest, "contigs": contigs}
+    return {"source": str(fasta.resolve()), "digest": digest, "contigs": contigs}
 
 
 def _read_alt(alt: Path) -> bytes:

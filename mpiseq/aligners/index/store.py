@@ -19,6 +19,7 @@ Progress: TypeAlias = Callable[[str, int, int], None]
 
 FORMAT_VERSION = 1
 
+_MANIFEST = "manifest.json"
 _CLOCK_TICK_NS = 2_000_000_000
 _REMEDY = "Give --index-dir a folder with room that every node can read."
 
@@ -28,17 +29,44 @@ def places_for(fasta: Path, index_dir: Path | None) -> tuple[Path, ...]:
     if index_dir:
         return (index_dir.absolute(),)
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
-    return fasta.with_name(fasta.name + ".mpiseq"), cache / "mpiseq"
+    # A link may be one task's own, as in Nextflow, so what is stored beside its target is of more use.
+    beside = [path.with_name(path.name + ".mpiseq") for path in reversed(_chain_of_links(fasta))]
+    return *beside, cache / "mpiseq"
 
 
-def first_writable(folders: Sequence[Path]) -> Path:
-    for folder in folders:
-        nearest = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
-        mode = nearest.stat().st_mode
-        # os.access lets root write anywhere, but a folder marked read-only is meant to stay as it is.
-        if stat.S_ISDIR(mode) and mode & 0o222 and os.access(nearest, os.W_OK | os.X_OK):
-            return folder
-    raise ResourceError(f"cannot write the index to {' or '.join(map(str, folders))}. {_REMEDY}")
+def _chain_of_links(path: Path) -> list[Path]:
+    """A path, and each that it leads to in turn."""
+    chain = [path]
+    while path.is_symlink() and path.exists():
+        target = path.parent / path.readlink()
+        path = target.parent.resolve() / target.name
+        chain.append(path)
+    return chain
+
+
+def first_writable(paths: Sequence[Path]) -> Path:
+    """The first that `publish` or `write_note` can make or replace, whatever other users have left there."""
+    for path in paths:
+        if all(map(_can_write, (path, _draft_of(path), _lock_of(path)))):
+            return path
+    raise ResourceError(f"cannot write the index to {' or '.join(map(str, paths))}. {_REMEDY}")
+
+
+def _can_write(path: Path) -> bool:
+    nearest = next(other for other in (path, *path.parents) if os.access(other, os.F_OK))
+    mode = nearest.stat().st_mode
+    if not stat.S_ISDIR(mode):
+        return nearest == path and os.access(path, os.W_OK)
+    # os.access lets root write anywhere, but a folder marked read-only is meant to stay as it is.
+    return bool(mode & 0o222) and os.access(nearest, os.W_OK | os.X_OK)
+
+
+def _draft_of(folder: Path) -> Path:
+    return folder.with_name(folder.name + ".partial")
+
+
+def _lock_of(folder: Path) -> Path:
+    return folder.with_name(folder.name + ".lock")
 
 
 def stamp(paths: Sequence[Path]) -> list[list[int]]:
@@ -69,7 +97,7 @@ def write_note(path: Path, **fields: Any) -> None:
 
 def manifest(folder: Path) -> dict[str, Any]:
     """What `publish` noted about a folder, or nothing if one of its files is missing or has another size."""
-    note = read_note(folder / "manifest.json")
+    note = read_note(folder / _MANIFEST)
     try:
         whole = all((folder / name).stat().st_size == size for name, size in note.get("sizes", {}).items())
     except FileNotFoundError:
@@ -82,23 +110,27 @@ def publish(folder: Path, fill: Callable[[Path], dict[str, Any]], progress: Prog
 
     `fill` writes the files into a draft of the folder, and returns the fields of its manifest.
     """
-    draft = folder.with_name(folder.name + ".partial")
+    draft = _draft_of(folder)
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with _lock(folder.with_name(folder.name + ".lock"), progress):
+        with _lock(_lock_of(folder), progress):
             if manifest(folder):
                 return False
-            for leftover in (draft, folder):
-                shutil.rmtree(leftover, ignore_errors=True)
+            shutil.rmtree(draft, ignore_errors=True)
+            for name in [_MANIFEST, *read_note(folder / _MANIFEST).get("sizes", {})]:
+                (folder / Path(name).name).unlink(missing_ok=True)
             draft.mkdir()
             try:
                 fields = fill(draft)
                 sizes = {path.name: path.stat().st_size for path in draft.iterdir()}
-                write_note(draft / "manifest.json", sizes=sizes, **fields)
+                write_note(draft / _MANIFEST, sizes=sizes, **fields)
                 for path in draft.iterdir():
                     with path.open("rb") as file:
                         os.fsync(file.fileno())
-                draft.rename(folder)
+                # File by file: a reference's folder may hold indexes made from its copy in another place.
+                folder.mkdir(exist_ok=True)
+                for name in [*sizes, _MANIFEST]:
+                    (draft / name).replace(folder / name)
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
     except OSError as error:
