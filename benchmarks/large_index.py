@@ -7,7 +7,6 @@ peak memory can be told. A step that is already done in FOLDER is reused.
 """
 
 import argparse
-import contextlib
 import multiprocessing
 import resource
 import struct
@@ -24,10 +23,12 @@ from mpiseq.aligners.index import (
     IndexKind,
     PreparedReference,
     ensure_index,
+    memory_file,
     prepare_reference,
     private_index,
-    shared_index,
 )
+from mpiseq.aligners.index.attach import attach
+from mpiseq.aligners.index.segment import Segment
 from mpiseq.formats.contigs import Interval
 from mpiseq.formats.fasta import FastaRecord, write_record
 
@@ -77,14 +78,21 @@ def convert(options: argparse.Namespace) -> str:
 
 
 def align_private(options: argparse.Namespace) -> str:
-    return align(options, private_index)
+    return align(options, bwa_mem3.BwaIndex)
 
 
 def align_shared(options: argparse.Namespace) -> str:
-    return align(options, lambda index, reference: shared_index(index, reference, bwa=None))
+    def load(prefix: Path) -> bwa_mem3.BwaIndex:
+        segment = Segment(prefix)
+        with memory_file.created(prefix.name, segment.size) as memory:
+            for piece in segment.pieces:
+                segment.fill(memory, piece)
+            return attach(prefix, memory)
+
+    return align(options, load)
 
 
-def align(options: argparse.Namespace, load: Callable[..., contextlib.AbstractContextManager[Path]]) -> str:
+def align(options: argparse.Namespace, load: Callable[[Path], bwa_mem3.BwaIndex]) -> str:
     """Align pairs from both ends of every contig. Mates lie on opposite strands."""
     reference = prepared(options)
     genome, random = reference.open(), np.random.default_rng(options.seed)
@@ -99,8 +107,8 @@ def align(options: argparse.Namespace, load: Callable[..., contextlib.AbstractCo
             expected.add((len(pairs), contig, start + FRAGMENT_BASES - READ_BASES, True))
             pairs.append(bwa_mem3.ReadPair(b"pair", forward, b"pair", reverse))
     index = ensure_index(reference, IndexKind.BWA_MEM2, threads=options.threads, progress=show_progress)
-    with load(index, reference) as prefix:
-        records, _ = bwa_mem3.align_batch(bwa_mem3.BwaIndex(prefix), bwa_mem3.MemOpts(), pairs)
+    with private_index(index, reference) as prefix:
+        records, _ = bwa_mem3.align_batch(load(prefix), bwa_mem3.MemOpts(), pairs)
     found = set()
     for record in records:
         contig, position, flag = struct.unpack_from("<4xii6xH", record.bytes)

@@ -74,6 +74,12 @@ def ranks_of(job):
     return ranks_under(job.pid)
 
 
+def index_segments(pid):
+    """The inodes of the shared bwa-mem3 indexes that a process maps."""
+    lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    return {line.split()[4] for line in lines if "/memfd:mpiseq-" in line}
+
+
 def wait_for(condition, job=None):
     deadline = time.monotonic() + TIMEOUT
     while not (value := condition()):

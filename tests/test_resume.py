@@ -81,10 +81,8 @@ def segments():
 def test_ranks_share_one_copy_of_the_index(simulated, tmp_path):
     with jobs.running("run", *reads_of(simulated), "-o", tmp_path, *FINE_CUTS, launcher=jobs.mpich(2)) as job:
         wait_until_in("align", tmp_path, job)
-        maps = Path(f"/proc/{jobs.ranks_of(job)[1]}/maps").read_text().split()
-        (segment,) = {Path(word) for word in maps if word.startswith("/dev/shm/bwaidx-mpiseq")}
-        assert str(segment) in Path(f"/proc/{jobs.ranks_of(job)[0]}/maps").read_text()
-        assert not segment.exists()
+        first, second = map(jobs.index_segments, (jobs.ranks_of(job)[0], jobs.ranks_of(job)[1]))
+        assert len(first) == 1 and first == second
 
 
 @pytest.fixture

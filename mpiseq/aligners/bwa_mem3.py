@@ -1,8 +1,10 @@
 """BWA-MEM with vector instructions, inside the rank."""
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from importlib import metadata
+from io import FileIO
 from pathlib import Path
 
 import bwa_mem3
@@ -11,11 +13,13 @@ from mpiseq.aligners import _bwa_mem3
 from mpiseq.aligners.base import Aligner
 from mpiseq.aligners.bwa_options import parse_mem_options
 from mpiseq.aligners.index import IndexKind
+from mpiseq.aligners.index.attach import attach
 from mpiseq.arrays import U32
 from mpiseq.errors import UsageError
 from mpiseq.formats.fastq import Reads
 from mpiseq.formats.records import Records
 
+_MOST_LOAD_THREADS = 8  # More would only wait for memory.
 _NUMBERS = {
     "-k": "min_seed_len",
     "-w": "band_width",
@@ -39,8 +43,13 @@ class BwaMem3(Aligner):
     def version(self) -> str:
         return metadata.version("bwa-mem3")
 
-    def load(self, index_prefix: Path) -> None:
-        self._index = bwa_mem3.BwaIndex(index_prefix)
+    def load(self, index_prefix: Path, memory: FileIO | None = None) -> None:
+        """`memory` holds a filled segment, to use in the place of a copy of its own."""
+        if memory is None:
+            os.environ.setdefault("BWA3_LOAD_THREADS", str(min(self._threads, _MOST_LOAD_THREADS)))
+            self._index = bwa_mem3.BwaIndex(index_prefix)
+        else:
+            self._index = attach(index_prefix, memory)
         if (found := self._index.contigs()) != self._contigs:
             raise self._contig_error(found)
 

@@ -180,7 +180,7 @@ def _check_scratch(view: RankView) -> Finding:
 
 def _check_shared_memory(disk: Disk) -> Finding:
     """Only a note, because a job warns when it knows that its own index does not fit."""
-    topic, without = "shared memory", "Otherwise each rank loads a copy of the index."
+    topic, without = "shared memory", "Otherwise, with --aligner bwa-mem, each thread loads a copy."
     if not disk.is_writable:
         return Finding(topic, Verdict.NOTE, f"cannot write to {disk.folder}", f"Mount it. {without}")
     fact = f"{disk.folder} has {amount(disk.free)} free"

@@ -5,11 +5,10 @@ from mpiseq.aligners.index.layout import IndexKind
 from mpiseq.aligners.index.prepared import PreparedReference, prepare_reference
 from mpiseq.aligners.index.sharing import (
     SharingError,
+    check_can_share,
     check_copies_fit,
-    check_fits,
     private_index,
     reclaim_shared_indexes,
-    segment_of,
     shared_index,
 )
 from mpiseq.aligners.index.store import Progress
@@ -22,13 +21,12 @@ __all__ = [
     "Progress",
     "SharingError",
     "ToolIndex",
+    "check_can_share",
     "check_copies_fit",
-    "check_fits",
     "ensure_index",
     "ensure_tool_index",
     "prepare_reference",
     "private_index",
     "reclaim_shared_indexes",
-    "segment_of",
     "shared_index",
 ]

@@ -9,8 +9,16 @@ import struct
 from collections.abc import Callable
 from pathlib import Path
 
+SIZE = 1 << 16
+
 _HEADER = struct.Struct("<HH")
 _SIZE_BYTES = 8
+
+
+def listing_only(name: bytes, size: int) -> bytes:
+    """The start of a list with one entry."""
+    entry = size.to_bytes(_SIZE_BYTES, "little") + name + b"\0"
+    return _HEADER.pack(1, _HEADER.size + len(entry)) + entry
 
 
 def drop_entries(registry: Path, is_dead: Callable[[bytes], bool], unused: bytes = b"") -> int:

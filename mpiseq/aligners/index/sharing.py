@@ -1,9 +1,9 @@
-"""One copy of the index in memory per node.
+"""The names under which aligners load an index, and stock bwa's one copy of it in /dev/shm.
 
 bwa and bwa-mem3 look for an index in shared memory by its base name alone, and would silently align to
 anyone's `ref.fa`. So every launch loads its index under a name of its own, shared or not.
 
-A launch that shares has a folder of that name in /dev/shm, with links to the index, and holds a lock on it.
+A launch that shares bwa's has a folder of that name in /dev/shm, with links to the index, and holds a lock on it.
 The kernel drops the lock when the job dies, which is how later jobs know what they may reclaim.
 """
 
@@ -13,7 +13,6 @@ import os
 import re
 import secrets
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -31,25 +30,23 @@ from mpiseq.errors import ResourceError, ToolError
 _SHM = Path("/dev/shm")
 _SEGMENT = "bwaidx-"
 _REGISTRY = "bwactl"
+# Older releases staged bwa-mem3's index here too, so its semaphore and segments may be left.
 _SEMAPHORE = "sem.bwactl_lock"
 _LAUNCH_NAME = re.compile(r"mpiseq-[0-9a-f]{16}-bwa(-mem2)?-[0-9a-f]{16}")
-_STAGE_MEM3 = "import sys; from bwa_mem3 import shm; shm.stage(sys.argv[1])"
-_ONE_RANK = "run one rank per node with more --threads, using the bwa-mem3 aligner"
+_REMEDY = "use the bwa-mem3 aligner"
 
 
 class SharingError(ResourceError):
     """The index cannot be put in shared memory. Private copies may still fit."""
 
 
-def check_fits(reference: PreparedReference, kind: IndexKind, *, shared: bool, copies: int = 1) -> None:
-    """Refuse an index, built or not, that this node cannot hold: shared, or in that many private copies."""
-    size = kind.memory(reference.length)
-    if not shared:
-        remedy = "run fewer ranks per node with more --threads"
-        check_copies_fit(reference, kind.value, size, copies, remedy)
-        return
-    # `bwa shm` loads the index, then copies it.
-    check_copies_fit(reference, kind.value, size, 2 if kind is IndexKind.BWA else 1)
+def check_can_share(reference: PreparedReference) -> None:
+    """Raise SharingError if this node cannot share bwa's index, built or not."""
+    size = IndexKind.BWA.memory(reference.length)
+    try:
+        check_copies_fit(reference, IndexKind.BWA.value, size, 2)  # `bwa shm` loads it, then copies it.
+    except ResourceError as error:
+        raise SharingError(f"to be shared, {error}") from error
     with _node_lock():
         _reclaim()
         _check_can_stage(size)
@@ -78,11 +75,8 @@ def private_index(index: Index, reference: PreparedReference) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def shared_index(index: Index, reference: PreparedReference, *, bwa: str | None) -> Iterator[Path]:
-    """A prefix from which every process on this node attaches to one copy. One rank per node enters this.
-
-    `bwa` is the program that will read a stock index.
-    """
+def shared_index(index: Index, reference: PreparedReference, *, bwa: str) -> Iterator[Path]:
+    """A prefix from which every `bwa` on this node attaches to one copy. One rank per node enters this."""
     name = _launch_name(index, reference)
     with contextlib.ExitStack() as launch:
         launch.callback(reclaim_shared_indexes)
@@ -93,25 +87,16 @@ def shared_index(index: Index, reference: PreparedReference, *, bwa: str | None)
             launch.enter_context(_locked(_SHM / name))
             prefix = _link(index, reference, _SHM / name / name)
             # Freed at once on the way out, although another job's staging may hold up the rest.
-            launch.callback(segment_of(prefix).unlink, missing_ok=True)
-            # In a child, as both programs exit or crash when they fail.
-            stage = (
-                [bwa or "bwa", "shm"] if index.kind is IndexKind.BWA else [sys.executable, "-c", _STAGE_MEM3]
-            )
+            launch.callback((_SHM / f"{_SEGMENT}{name}").unlink, missing_ok=True)
             try:
-                run_tool([*stage, prefix], cwd=prefix.parent)
+                run_tool([bwa, "shm", prefix], cwd=prefix.parent)
             except ToolError as error:
                 raise SharingError(
                     f"cannot put the index in {_SHM} on {os.uname().nodename}: {error}\n"
-                    f"Free some memory there, or {_ONE_RANK}."
+                    f"Free some memory there, or {_REMEDY}."
                 ) from error
             registry.drop_entries(_SHM / _REGISTRY, _is_dead_entry, unused=name.encode())
         yield prefix
-
-
-def segment_of(prefix: Path) -> Path:
-    """The file that holds a shared index."""
-    return _SHM / f"{_SEGMENT}{prefix.name}"
 
 
 def _launch_name(index: Index, reference: PreparedReference) -> str:
@@ -136,23 +121,25 @@ def _link(index: Index, reference: PreparedReference, prefix: Path) -> Path:
 
 def _check_can_stage(size: int) -> None:
     host = os.uname().nodename
-    for path in (_SHM / _REGISTRY, _SHM / _SEMAPHORE):
-        if path.exists() and not os.access(path, os.W_OK):
-            raise SharingError(
-                f"cannot share the index on {host}: {path} belongs to another user. "
-                f"Ask for a node of your own, or {_ONE_RANK}."
-            )
+    # Even if we may write to it: its owner could change what our aligners read.
+    if os.path.lexists(_SHM / _REGISTRY) and not _is_ours(_SHM / _REGISTRY):
+        raise SharingError(
+            f"cannot share the index on {host}: {_SHM / _REGISTRY} belongs to another user. "
+            f"Ask for a node of your own, or {_REMEDY}."
+        )
     free = shutil.disk_usage(_SHM).free
     if size > free:
         raise SharingError(
             f"the index needs {amount(size)} in {_SHM} on {host}, which has {amount(free)} free. "
-            f"Enlarge it (Docker's --shm-size), or {_ONE_RANK}."
+            f"Enlarge it (Docker's --shm-size), or {_REMEDY}."
         )
 
 
 def reclaim_shared_indexes() -> None:
-    with contextlib.suppress(SharingError), _node_lock():
-        _reclaim()
+    # Another user may hold the lock for long, so only those wait who may have something to reclaim.
+    if any(_is_ours(path) for pattern in ("*bwactl*", "*mpiseq-*-bwa-*") for path in _SHM.glob(pattern)):
+        with contextlib.suppress(SharingError), _node_lock():
+            _reclaim()
 
 
 def _reclaim() -> None:
@@ -197,7 +184,7 @@ def _is_dead_entry(entry: bytes) -> bool:
 def _node_lock() -> contextlib.AbstractContextManager[None]:
     """Makes the node's mpiseq jobs take turns. It is on /dev/shm itself, which every user can open."""
     if not os.access(_SHM, os.R_OK | os.W_OK):
-        raise SharingError(f"cannot write to {_SHM} on {os.uname().nodename}. Mount it, or {_ONE_RANK}.")
+        raise SharingError(f"cannot write to {_SHM} on {os.uname().nodename}. Mount it, or {_REMEDY}.")
     return _locked(_SHM)
 
 
