@@ -2,9 +2,9 @@
 
 import ctypes
 import os
-from typing import Final
+from typing import Any, Final
 
-MMAP_ARGUMENTS: Final = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long)
+MMAP_ARGUMENTS: Final[list[Any]] = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
 MAP_FAILED: Final = 2**64 - 1
 
 libc = ctypes.CDLL(None, use_errno=True)
