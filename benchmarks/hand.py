@@ -24,10 +24,10 @@ def bwa_alone(trial: Trial) -> None:
     run_pipelines([_bwa_mem(trial), ["samtools", "view", "-b", "-o", trial.out / BAM]])
 
 
-def samtools_and_bcftools(trial: Trial) -> None:
+def samtools_and_bcftools(trial: Trial, aligner: Command | None = None) -> None:
     run_pipelines(
         [
-            _bwa_mem(trial),
+            aligner or _bwa_mem(trial),
             ["samtools", "fixmate", "-mu", "-", "-"],
             ["samtools", "sort", "-u", "-T", trial.out / "sort", "-"],
             ["samtools", "markdup", "--write-index", "-", trial.out / BAM],

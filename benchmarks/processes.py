@@ -46,6 +46,19 @@ def rank_memory(rank: int) -> int:
     return sum(map(_private_bytes, [rank, *children(rank)]))
 
 
+def node_memory(pid: int) -> int:
+    """The private bytes of a process and all below it, and once each, the shared memory that they map."""
+    processes, shared = [pid, *descendants(pid)], {}
+    for process in processes:
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError, PermissionError):
+            for line in Path(f"/proc/{process}/maps").read_text().splitlines():
+                if " /dev/shm/" in line:
+                    with contextlib.suppress(FileNotFoundError):
+                        status = Path(line.split(maxsplit=5)[5]).stat()
+                        shared[status.st_ino] = 512 * status.st_blocks
+    return sum(map(_private_bytes, processes)) + sum(shared.values())
+
+
 def disk_held(folder: Path, pid: int) -> int:
     """The bytes of the files under a folder, with those that a process's descendants have open but deleted."""
     paths = [Path(parent, name) for parent, _, names in os.walk(folder) for name in names]

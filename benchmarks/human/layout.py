@@ -96,7 +96,7 @@ class PlannedContig(NamedTuple):
 
 @cache
 def plan(bases: int) -> list[PlannedContig]:
-    """Exactly `bases` at full size. A small genome has more, as no contig is left out or gets too short."""
+    """Exactly `bases` at full size, and otherwise about as many."""
     return _Planner(bases / FULL_BASES).contigs()
 
 
@@ -107,7 +107,7 @@ def places_of(bases: int, kind: Kind) -> list[Place]:
 class _Planner:
     def __init__(self, scale: float) -> None:
         self._scale = scale
-        # Duplications keep their real lengths down to a tenth of the genome.
+        # Down to a tenth of the genome, duplications keep their real lengths and no contig is left out.
         self._detail = min(1, 10 * scale)
         self._rng = seeded("layout")
         self._origins = count()
@@ -134,9 +134,8 @@ class _Planner:
         hla_lengths = self._lengths(525, 2_096_467)
         on_chr6 = [place for place in sources if place.contig == "chr6"]
         loci = [self._one_of(on_chr6, max(hla_lengths)) for _ in genes]
-        return [
-            *chromosomes,
-            PlannedContig("chrM", [self._ordinary(_MITOCHONDRION)]),
+        mitochondrion = PlannedContig("chrM", [self._ordinary(_MITOCHONDRION)])
+        others = [
             *self._unrelated(unlocalized, 6_978_808),
             *self._unrelated(unplaced, 4_485_509),
             *alts,
@@ -144,6 +143,7 @@ class _Planner:
             *self._unrelated(decoys, 5_792_522),
             *(self._copy(name, loci[n // 88], hla_lengths[n]) for n, name in enumerate(alleles)),
         ]
+        return [*chromosomes, mitochondrion, *others[:: round(1 / self._detail)]]
 
     def _scaled(self, bases: float) -> int:
         return max(1, round(bases * self._scale))

@@ -118,7 +118,9 @@ class Painter:
         count = round(1.2 * length * self._copies_per_base) + 10
         families = np.searchsorted(self._cumulative_shares, rng.random(count))
         sizes = rng.uniform(self._shortest[families], self._longest[families]).astype(np.int64)
-        starts = self._consensus_starts[families] + rng.integers(self._consensus_lengths[families] - sizes + 1)
+        starts = self._consensus_starts[families] + rng.integers(
+            self._consensus_lengths[families] - sizes + 1
+        )
         starts = np.where(rng.random(count) < 0.5, starts, len(self._library) - starts - sizes)
         spacers = np.minimum(rng.exponential(self._spacer, count), 20_000).astype(np.int64)
         # A quarter of the background's bases equal those that they replace.

@@ -1,10 +1,12 @@
 """The person's variants: NA12878's on the real stretches, and random ones everywhere else."""
 
+import tempfile
 from functools import cache
 from pathlib import Path
 from typing import Final, NamedTuple
 
 import numpy as np
+import pysam
 from numpy.random import Generator
 
 from benchmarks.human.genome import Genome, Tile
@@ -84,9 +86,14 @@ def tile_haplotypes(genome: Genome, na12878: Path, tile: Tile) -> list[bytes]:
 def real_variants(genome: Genome, na12878: Path, tile: Tile) -> list[Variant]:
     assert tile.source is not None
     original = Stretch("20", tile.source, genome.fetch(tile.contig, tile.start, tile.end))
+    # Parsing the whole chromosome for each stretch would take most of a small genome's time.
+    with pysam.TabixFile(str(na12878)) as vcf, tempfile.NamedTemporaryFile("w", suffix=".vcf") as excerpt:
+        records = vcf.fetch(original.contig, original.start, original.end)
+        print(*vcf.header, *records, sep="\n", file=excerpt, flush=True)
+        variants = read_variants(Path(excerpt.name), original)
     return [
         variant._replace(contig=tile.contig, start=variant.start - tile.source + tile.start)
-        for variant in read_variants(na12878, original)
+        for variant in variants
     ]
 
 
