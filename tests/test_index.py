@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pysam
 import pytest
 
-from mpiseq.aligners.index import IndexKind, ensure, ensure_index, fm_index, prepare_reference, store
+from mpiseq.aligners.index import IndexKind, ensure_index, prepare_reference, rows, store
 from mpiseq.aligners.index.layout import part
 from mpiseq.errors import InputError, ResourceError
 from mpiseq.formats.contigs import Interval
@@ -165,7 +165,7 @@ def test_a_killed_build_leaves_nothing_that_is_used(fasta, tmp_path):
         import os, pathlib, sys
         from mpiseq.aligners.index import *
         def die(step, done, total):
-            if step == "writing the index":
+            if step == "sorting suffixes":
                 os.kill(os.getpid(), 9)
         reference = prepare_reference(pathlib.Path(sys.argv[1]), None, die)
         ensure_index(reference, IndexKind.BWA, threads=1, progress=die)
@@ -223,21 +223,10 @@ def test_the_built_index_is_the_one_bwa_mem2_builds(data, tmp_path, name):
     assert_checksums(data, name, get(data / name, MEM2, tmp_path))
 
 
-def test_the_low_memory_build_gives_the_same_index(data, tmp_path, monkeypatch):
-    fasta = data / "na12878-wgs/ref.fa"
-    expected = contents(get(fasta, BWA, tmp_path / "sorted").prefix, BWA)
-    monkeypatch.setattr(ensure, "available_memory", lambda: 1 << 20)
-    monkeypatch.delattr(fm_index, "divsufsort")
-    index = get(fasta, MEM2, tmp_path / "small")
-    assert index.origin == "built"
-    assert_checksums(data, "na12878-wgs/ref.fa", index)
-    assert contents(get(fasta, BWA, tmp_path / "small").prefix, BWA) == expected
-
-
 @pytest.mark.parametrize("seed", range(60))
 def test_building_and_converting_agree_with_bwa(tmp_path, monkeypatch, seed):
     """With pieces so small that the sentinel and the last row fall on every kind of edge."""
-    monkeypatch.setattr(fm_index, "_PIECE_ROWS", 128)
+    monkeypatch.setattr(rows, "_PIECE_ROWS", 128)
     rng = random.Random(seed)
     length = rng.choice([1, 2, 16, 63, 64, 65, 128, 192, rng.randrange(1, 700), rng.randrange(1, 700)])
     unit = "".join(rng.choices(rng.choice(["ACGT", "ACGTNNNR", "A", "T", "AT"]), k=rng.choice([3, length])))

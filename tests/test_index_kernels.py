@@ -5,9 +5,10 @@ import mmap
 import numpy as np
 import pytest
 
-from mpiseq.aligners.index import _kernels, fm_index
-from mpiseq.aligners.index.fm_index import FmIndex
+from mpiseq.aligners.index import _kernels, bwa_files
+from mpiseq.aligners.index.building import _native
 from mpiseq.aligners.index.packed import PackedReference
+from mpiseq.aligners.index.rows import Rows
 
 FAR = 1 << 32
 MAP_NORESERVE = 0x4000
@@ -34,18 +35,29 @@ def test_walking_rows_and_positions_beyond_32_bits(start):
     length, stop = FAR + 200, start + 128
     blocks = untouched(8 * (length // 64 + 1), np.uint64).reshape(-1, 8)
     high, low = (untouched(length // 8 + 1, dtype) for dtype in (np.uint8, np.uint32))
-    index = FmIndex(np.array([0, 0, 0, length, length]), length, blocks, high, low)
-    index.set_symbols(start, np.full(128, 2, np.uint8))
+    index = Rows(length + 1, length, blocks, high, low)
+    index.part(start, stop).set_symbols(np.full(128, 2, np.uint8))
     blocks[start // 64 : stop // 64, 2] = [start, start + 64]
-    index.set_positions(start, 32, length - np.arange(start, stop + 1, 32))
+    index.part(start, stop + 1).set_positions(32, length - np.arange(start, stop + 1, 32))
 
     def walk():
-        return _kernels.fill_samples(blocks, index.bases_below, index.sentinel, high, low, start, stop)
+        return _kernels.fill_samples(
+            blocks, np.array([0, 0, 0, length, length]), length, high, low, start, stop
+        )
 
     assert walk()
-    assert index.positions(start, stop, 8).tolist() == [length - row for row in range(start, stop, 8)]
+    assert index.part(start, stop).positions(8).tolist() == [length - row for row in range(start, stop, 8)]
     high[stop // 8] ^= 1
     assert not walk()
+
+
+def test_sorted_suffixes_beyond_32_bits_become_rows():
+    positions, before = 3 * FAR + np.arange(70), np.arange(70) % 4
+    rows = Rows.blank(70)
+    entries = (positions << 2 | before).astype(np.uint64) | np.uint64(0xABCDEF << 40)
+    assert _native.encode_rows(entries, rows.blocks, rows.high, rows.low) is None
+    assert rows.positions(8).tolist() == positions[::8].tolist()
+    assert rows.symbols().tolist() == before.tolist()
 
 
 def test_counts_beyond_32_bits_in_a_bwt():
@@ -62,29 +74,29 @@ def test_reading_rows_beyond_32_bits_from_bwa_files(tmp_path):
         bwt.write(_kernels.encode_bwt(symbols, np.zeros(4, np.uint64)))
         sa.seek(56 + 8 * (FAR // 32 - 1))
         sa.write(np.array([FAR + 5, 7], np.int64))
-    rows = fm_index.bwa_symbols(tmp_path / "index", FAR + 3, FAR, FAR + 257)
+    rows = bwa_files.symbols(tmp_path / "index", FAR + 3, FAR, FAR + 257)
     assert rows.tolist() == [*symbols[:3], _kernels.NO_BASE, *symbols[3:]]
-    assert fm_index.bwa_positions(tmp_path / "index", FAR, FAR + 64).tolist() == [FAR + 5, 7]
+    assert bwa_files.positions(tmp_path / "index", FAR, FAR + 64).tolist() == [FAR + 5, 7]
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_walk_through_noise_stays_in_bounds_and_fails(seed):
     rng = np.random.default_rng(seed)
-    index = FmIndex.blank([0, 250, 500, 750, 1000], 17)
+    index, bases_below = Rows.blank(1001), np.arange(0, 1001, 250)
     index.blocks[:] = rng.integers(0, 1 << int(rng.integers(1, 64)), index.blocks.shape)
     index.low[:] = rng.integers(0, 1000, len(index.low))
-    assert not _kernels.fill_samples(index.blocks, index.bases_below, 17, index.high, index.low, 0, 1001)
+    assert not _kernels.fill_samples(index.blocks, bases_below, 17, index.high, index.low, 0, 1001)
 
 
 def test_kernels_refuse_arrays_that_are_too_short():
-    index = FmIndex.blank([0, 25, 50, 75, 100], 1)
+    index, bases_below = Rows.blank(101), np.arange(0, 101, 25)
     for call in (
         lambda: _kernels.pack_bases(b"ACGTA", np.zeros(2, np.uint8), 4, 0),
-        lambda: _kernels.unpack_both_strands(np.zeros(2, np.uint8), 9),
+        lambda: _native.Text(np.zeros(2, np.uint8), 9),
         lambda: _kernels.set_masks(np.zeros(129, np.uint8), index.blocks),
         lambda: _kernels.decode_bwt(np.zeros(9, np.uint32), 17),
-        lambda: _kernels.fill_samples(index.blocks[:1], index.bases_below, 1, index.high, index.low, 0, 101),
-        lambda: _kernels.fill_samples(index.blocks, index.bases_below, 1, index.high, index.low, 0, 102),
+        lambda: _kernels.fill_samples(index.blocks[:1], bases_below, 1, index.high, index.low, 0, 101),
+        lambda: _kernels.fill_samples(index.blocks, bases_below, 1, index.high, index.low, 0, 102),
     ):
         with pytest.raises(ValueError, match="sizes"):
             call()

@@ -73,9 +73,13 @@ class Aligner(ABC):
     def header_line(self) -> str:
         return f"@PG\tID:{self.name}\tPN:{self.name}\tVN:{self.version}"
 
-    def ensure_index(self, threads: int, progress: Progress) -> Index | ToolIndex | None:
+    def ensure_index(
+        self, threads: int, progress: Progress, memory: int | None = None
+    ) -> Index | ToolIndex | None:
         """Its index, made now only if none is to be found. None if that is the user's business."""
-        return ensure_index(self._reference, self.index_kind, threads=threads, progress=progress)
+        return ensure_index(
+            self._reference, self.index_kind, threads=threads, progress=progress, memory=memory
+        )
 
     @classmethod
     def index_memory(cls, bases: int) -> int:

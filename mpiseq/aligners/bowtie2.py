@@ -29,7 +29,7 @@ class Bowtie2(Program):
     def index_memory(cls, bases: int) -> int:
         return bases * 3 // 2
 
-    def ensure_index(self, threads: int, progress: Progress) -> ToolIndex:
+    def ensure_index(self, threads: int, progress: Progress, memory: int | None = None) -> ToolIndex:
         def build(prefix: Path) -> None:
             builder = find_program(f"{self.program}-build", "It comes with bowtie2, and must lie beside it.")
             fasta = prefix.with_name("reference.fa")

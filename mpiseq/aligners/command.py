@@ -48,7 +48,7 @@ class Command(Program):
     def index_memory(cls, bases: int) -> int:
         return 0
 
-    def ensure_index(self, threads: int, progress: Progress) -> None:
+    def ensure_index(self, threads: int, progress: Progress, memory: int | None = None) -> None:
         return None
 
     def _run(self, reads: Reads, folder: Path) -> bytes:

@@ -37,7 +37,7 @@ class Minimap2(Program):
         has_preset = any(re.match("-[acLY]*x", word) for word in self._arguments)
         return [*(() if has_preset else ("-x", "sr")), *self._arguments]
 
-    def ensure_index(self, threads: int, progress: Progress) -> ToolIndex:
+    def ensure_index(self, threads: int, progress: Progress, memory: int | None = None) -> ToolIndex:
         def build(prefix: Path) -> None:
             fasta = self._reference.fasta
             run_tool([self.program, *self._tuning, *_ONE_PART, "-t", str(threads), "-d", prefix, fasta])

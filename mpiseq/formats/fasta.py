@@ -19,7 +19,9 @@ LINE_WIDTH = 60
 
 _BLOCK_BYTES = 1 << 22
 _IUPAC_AND_MASK = b"ACGTNRYSWKMBDHVX"
-_UPPER_CASE = bytes(range(256)).upper()
+_BLANKS = b" \t\n"
+_NOT_A_BASE = 0
+_AS_BASES = bytes(byte if byte in _IUPAC_AND_MASK else _NOT_A_BASE for byte in bytes(range(256)).upper())
 _SAM_NAME = re.compile(rb"[0-9A-Za-z!#$%&+./:;?@^_|~-][0-9A-Za-z!#$%&*+./:;=?@^_|~-]*")
 
 
@@ -59,9 +61,12 @@ def write_record(file: BinaryIO, record: FastaRecord) -> str:
     width = min(length, LINE_WIDTH)
     fai_line = f"{record.name}\t{length}\t{file.tell()}\t{width}\t{width + 1}\n"
     whole = length - length % width
-    lines = np.full((whole // width, width + 1), ord("\n"), np.uint8)
-    lines[:, :-1] = np.frombuffer(record.bases, np.uint8, whole).reshape(-1, width)
-    file.write(lines.data)
+    rows = np.frombuffer(record.bases, np.uint8, whole).reshape(-1, width)
+    lines = np.full((min(len(rows), _BLOCK_BYTES // width), width + 1), ord("\n"), np.uint8)
+    for start in range(0, len(rows), len(lines)):
+        block = rows[start : start + len(lines)]
+        lines[: len(block), :-1] = block
+        file.write(lines[: len(block)].data)
     if whole < length:
         file.write(record.bases[whole:] + b"\n")
     return fai_line
@@ -87,7 +92,7 @@ def _blocks_of_lines(path: Path, progress: Callable[[int, int], None]) -> Iterat
 
 def _headers_and_sequence(blocks: Iterator[bytes]) -> Iterator[tuple[bool, bytes]]:
     for block in blocks:
-        continued, *records = (b"\n" + block).split(b"\n>")
+        continued, *records = (b"\n" + block).split(b"\n>") if b">" in block else [block]
         yield False, continued
         for record in records:
             header, _, sequence = record.partition(b"\n")
@@ -112,8 +117,9 @@ def _new_name(path: Path, header: bytes, names: set[str]) -> str:
 
 
 def _extend(path: Path, record: FastaRecord, text: bytes) -> None:
-    bases = text.translate(_UPPER_CASE, b" \t\n")
-    if strange := bases.translate(None, _IUPAC_AND_MASK)[:1]:
+    bases = text.translate(_AS_BASES, _BLANKS)
+    if (place := bases.find(_NOT_A_BASE)) >= 0:
+        strange = text.translate(None, _BLANKS)[place : place + 1].upper()
         remedy = (
             "Start each '>' header on a line of its own."
             if strange == b">"
@@ -121,7 +127,7 @@ def _extend(path: Path, record: FastaRecord, text: bytes) -> None:
         )
         raise InputError(
             f"{path}: contig {record.name!r} has {strange.decode('latin-1')!a} at position "
-            f"{len(record.bases) + bases.index(strange) + 1:,}. {remedy}"
+            f"{len(record.bases) + place + 1:,}. {remedy}"
         )
     if len(record.bases) + len(bases) > MAX_CONTIG_LENGTH:
         raise InputError(

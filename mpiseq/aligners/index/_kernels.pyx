@@ -29,22 +29,36 @@ cdef check(bint condition):
         raise ValueError("the arrays' sizes do not agree")
 
 
+cdef inline uint8_t packed_four(const uint8_t* bases) noexcept nogil:
+    return CODES[bases[0]] << 6 | CODES[bases[1]] << 4 | CODES[bases[2]] << 2 | CODES[bases[3]]
+
+
+cdef inline bint any_ambiguous(const uint8_t* bases) noexcept nogil:
+    """Of four."""
+    return (CODES[bases[0]] | CODES[bases[1]] | CODES[bases[2]] | CODES[bases[3]]) & NO_BASE
+
+
 def pack_bases(const uint8_t[::1] bases, uint8_t[::1] pac, int64_t start, uint64_t random_state):
     """Add bases to a zeroed `.pac` from position `start`, and return the new state of the generator.
 
     As in bwa, each ambiguous base becomes the two low bits of POSIX's lrand48.
     """
-    cdef int64_t index, position
+    cdef int64_t index = 0, position, size = bases.shape[0]
     cdef uint8_t code
-    check(0 <= start <= 4 * pac.shape[0] - bases.shape[0])
+    check(0 <= start <= 4 * pac.shape[0] - size)
     with nogil:
-        for index in range(bases.shape[0]):
+        while index < size:
+            position = start + index
+            if position & 3 == 0 and index + 4 <= size and not any_ambiguous(&bases[index]):
+                pac[position >> 2] = packed_four(&bases[index])
+                index += 4
+                continue
             code = CODES[bases[index]]
             if code == NO_BASE:
                 random_state = (random_state * 0x5DEECE66DULL + 0xBULL) & 0xFFFFFFFFFFFFULL
                 code = random_state >> 17 & 3
-            position = start + index
             pac[position >> 2] |= code << (6 - 2 * (position & 3))
+            index += 1
     return random_state
 
 
@@ -55,6 +69,8 @@ def ambiguous_runs(const uint8_t[::1] bases):
     while True:
         with nogil:
             start = stop
+            while start + 4 <= size and not any_ambiguous(&bases[start]):
+                start += 4
             while start < size and CODES[bases[start]] != NO_BASE:
                 start += 1
             stop = start
@@ -76,21 +92,6 @@ def count_strong(const uint8_t[::1] pac):
     return count
 
 
-def unpack_both_strands(const uint8_t[::1] pac, int64_t length):
-    """The symbols of the reference, followed by those of its reverse complement."""
-    check(0 <= length <= 4 * pac.shape[0])
-    result = np.empty(2 * length, np.uint8)
-    cdef uint8_t[::1] text = result
-    cdef int64_t position
-    cdef uint8_t code
-    with nogil:
-        for position in range(length):
-            code = pac[position >> 2] >> (6 - 2 * (position & 3)) & 3
-            text[position] = code
-            text[2 * length - 1 - position] = 3 - code
-    return result
-
-
 def set_masks(const uint8_t[::1] symbols, uint64_t[:, ::1] blocks):
     """Mark the symbols in zeroed blocks."""
     cdef int64_t row
@@ -101,18 +102,16 @@ def set_masks(const uint8_t[::1] symbols, uint64_t[:, ::1] blocks):
                 blocks[row >> 6, 4 + symbols[row]] |= 1ULL << (63 - (row & 63))
 
 
-def set_counts(uint64_t[:, ::1] blocks):
-    """Fill in the counts from the masks, and return each base's total."""
-    cdef uint64_t[4] totals = [0, 0, 0, 0]
+def set_counts(uint64_t[:, ::1] blocks, uint64_t[::1] counts):
+    """Fill in the counts from the masks. `counts` holds each base's count before the blocks, and is advanced."""
     cdef int64_t block
     cdef int base
-    check(blocks.shape[1] == 8)
+    check(blocks.shape[1] == 8 and counts.shape[0] == 4)
     with nogil:
         for block in range(blocks.shape[0]):
             for base in range(4):
-                blocks[block, base] = totals[base]
-                totals[base] += popcount(blocks[block, 4 + base])
-    return list(totals)
+                blocks[block, base] = counts[base]
+                counts[base] += popcount(blocks[block, 4 + base])
 
 
 cdef inline uint8_t base_at(const uint64_t* block, int64_t row) noexcept nogil:

@@ -1,29 +1,23 @@
 """Gets an index by the cheapest way there is: reuse, conversion, or building."""
 
-import re
-import sys
-import tempfile
+import contextlib
+from collections.abc import Generator
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from subprocess import PIPE, STDOUT
 from typing import Any, Literal
 
-from mpiseq.aligners.index import fm_index, store
+from mpiseq.aligners.index import bwa_files, mem2_files, store
+from mpiseq.aligners.index.building import Budget, building_memory, sorted_rows
 from mpiseq.aligners.index.existing import find_user_index
 from mpiseq.aligners.index.layout import IndexKind, part
 from mpiseq.aligners.index.packed import pack
 from mpiseq.aligners.index.prepared import PreparedReference
+from mpiseq.aligners.index.rows import Rows
 from mpiseq.cluster.resources import available_memory
-from mpiseq.engine.children import child, tool_failure
 
 _PREFIX = "index"
-_SORTING_SHARE_OF_MEMORY = 0.8
-# bwa numbers its bwtsw algorithm 2. pybwa 2.3 gives that number another name, and its BWTSW runs `is`.
-_BWA_INDEX = (
-    "import sys; from pybwa import BwaIndex, BwaIndexBuildMethod; "
-    "BwaIndex.index(sys.argv[1], BwaIndexBuildMethod(2), sys.argv[2], int(sys.argv[3]))"
-)
+_SHARE_OF_FREE_MEMORY = 0.8
 
 
 @dataclass(frozen=True)
@@ -41,7 +35,12 @@ class Index:
 
 
 def ensure_index(
-    reference: PreparedReference, kind: IndexKind, *, threads: int, progress: store.Progress
+    reference: PreparedReference,
+    kind: IndexKind,
+    *,
+    threads: int,
+    progress: store.Progress,
+    memory: int | None = None,
 ) -> Index:
     """An index of this kind for the reference, made now only if none is to be found."""
     packed = cache(partial(pack, reference, progress))
@@ -57,48 +56,35 @@ def ensure_index(
     if prefix := find(kind):
         return Index(kind, prefix, size, "reused")
 
-    source = find(IndexKind.BWA_MEM2 if kind is IndexKind.BWA else IndexKind.BWA)
-    origin: Literal["built", "converted"] = "converted" if source else "built"
-    can_sort = fm_index.sorting_memory(reference.length) <= _SORTING_SHARE_OF_MEMORY * available_memory()
-    if not source and not can_sort:
-        # Stored in its own right, so that a job killed while converting does not lose it.
-        folder = store.first_writable(folders(IndexKind.BWA))
-        made = store.publish(folder, partial(_run_bwa_index, reference, progress), progress)
-        source = folder / _PREFIX
-        if kind is IndexKind.BWA:
-            return Index(kind, source, size, "built" if made else "reused")
+    memory = memory or int(_SHARE_OF_FREE_MEMORY * available_memory())
+    other_kind = IndexKind.BWA_MEM2 if kind is IndexKind.BWA else IndexKind.BWA
+    source = find(other_kind) if converting_memory(reference.length) <= memory else None
+    if not source:
+        Budget.within(memory, reference.length, threads)  # Refuses before any work what cannot be built.
 
     def write(draft: Path) -> dict[str, Any]:
         packed().write(draft / _PREFIX)
         if not source:
-            index = fm_index.sort_suffixes(packed(), threads, progress)
+            rows = sorted_rows(packed(), threads, memory, progress)
         elif kind is IndexKind.BWA:
-            index = fm_index.read_mem2(source)
+            rows = _in_pieces(mem2_files.read(source), progress)
         else:
-            index = fm_index.read_bwa(source, threads, progress)
-        (fm_index.write_bwa if kind is IndexKind.BWA else fm_index.write_mem2)(
-            index, draft / _PREFIX, progress
-        )
+            rows = _in_pieces(bwa_files.read(source, threads, progress), progress)
+        files = bwa_files if kind is IndexKind.BWA else mem2_files
+        with contextlib.closing(rows):
+            files.write(draft / _PREFIX, packed().bases_below(), rows)
         return {"digest": reference.digest}
 
     folder = store.first_writable(folders(kind))
     made = store.publish(folder, write, progress)
-    return Index(kind, folder / _PREFIX, size, origin if made else "reused")
+    return Index(kind, folder / _PREFIX, size, ("converted" if source else "built") if made else "reused")
 
 
-def _run_bwa_index(reference: PreparedReference, progress: store.Progress, folder: Path) -> dict[str, Any]:
-    """Build with bwa's own incremental algorithm, which is slow but needs little memory."""
-    step, text_length = "building the index", 2 * reference.length
-    block_size = min(max(10_000_000, reference.length // 10), 500_000_000)  # Larger blocks mean fewer passes.
-    command = [sys.executable, "-c", _BWA_INDEX, str(reference.fasta), _PREFIX, str(block_size)]
-    progress(step, 0, text_length)
-    with tempfile.TemporaryFile() as log, child(command, stdout=PIPE, stderr=STDOUT, cwd=folder) as process:
-        for line in process.stdout or ():
-            log.write(line)
-            if done := re.search(rb"(\d+) characters processed", line):
-                progress(step, min(int(done[1]), text_length - 1), text_length)
-        if process.wait():
-            raise tool_failure(command, process.returncode, log)
-    progress(step, text_length, text_length)
-    (folder / f"{_PREFIX}.dict").unlink()
-    return {"digest": reference.digest}
+def converting_memory(bases: int) -> int:
+    return IndexKind.BWA_MEM2.memory(bases) + building_memory(0)
+
+
+def _in_pieces(index: Rows, progress: store.Progress) -> Generator[Rows, None, None]:
+    for start, stop in index.spans():
+        yield index.part(start, stop)
+        progress("writing the index", stop, index.count)

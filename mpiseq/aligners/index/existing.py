@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mpiseq.aligners.index import fm_index, store
+from mpiseq.aligners.index import bwa_files, mem2_files, store
 from mpiseq.aligners.index.layout import BWA_SAMPLE_ROWS, IndexKind, part
 from mpiseq.aligners.index.packed import PackedReference
 from mpiseq.aligners.index.prepared import PreparedReference, user_prefixes
@@ -30,7 +30,8 @@ def find_user_index(
         sizes = kind.file_sizes(reference.length)
         if any(part(prefix, suffix).stat().st_size != size for suffix, size in sizes.items()):
             continue
-        key = hashlib.sha256(bytes(prefix) + f"\0{kind.value}\0{reference.digest}".encode()).hexdigest()
+        target = files[0].resolve().with_suffix("")  # Links to it may come and go.
+        key = hashlib.sha256(bytes(target) + f"\0{kind.value}\0{reference.digest}".encode()).hexdigest()
         notes = [place / "stamps" / f"{key[:32]}.json" for place in reference.places]
         settled, stamp = store.has_settled(files), store.stamp(files)
         verdicts = [note["belongs"] for note in map(store.read_note, notes) if note.get("stamp") == stamp]
@@ -70,9 +71,7 @@ def _bwa_belongs(prefix: Path, packed: PackedReference) -> bool:
         and sa_header == [sentinel, *totals, BWA_SAMPLE_ROWS, totals[-1]]
         and 0 < sentinel <= totals[-1]
         and all(
-            _precede(
-                fm_index.bwa_symbols(prefix, sentinel, *rows), fm_index.bwa_positions(prefix, *rows), packed
-            )
+            _precede(bwa_files.symbols(prefix, sentinel, *rows), bwa_files.positions(prefix, *rows), packed)
             for rows in _spots(packed)
         )
     )
@@ -82,10 +81,10 @@ def _mem2_belongs(prefix: Path, packed: PackedReference) -> bool:
     header = np.fromfile(part(prefix, ".bwt.2bit.64"), np.int64, 6).tolist()
     if header != [2 * packed.length + 1, *packed.bases_below()]:
         return False
-    index = fm_index.read_mem2(prefix)
-    return 0 < index.sentinel < index.rows and all(
-        _precede(index.symbols(*rows), index.positions(*rows, BWA_SAMPLE_ROWS), packed)
-        for rows in _spots(packed)
+    index = mem2_files.read(prefix)
+    spots = (index.part(*rows) for rows in _spots(packed))
+    return index.sentinel in range(1, index.count) and all(
+        _precede(spot.symbols(), spot.positions(BWA_SAMPLE_ROWS), packed) for spot in spots
     )
 
 

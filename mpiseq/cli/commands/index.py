@@ -20,13 +20,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("reference", type=values.location, metavar="REF", help="FASTA, plain or gzip")
     aligning.add_index_arguments(parser)
     parser.add_argument("--threads", type=values.at_least(1), metavar="N", help="(default: all cores)")
+    parser.add_argument(
+        "--memory",
+        type=values.memory_size,
+        metavar="SIZE",
+        help="the most for building a BWA index, such as 8G (default: what is free within the job's limit)",
+    )
 
 
 def main(arguments: argparse.Namespace) -> int:
     from mpiseq.aligners.index import prepare_reference
-    from mpiseq.cluster.resources import usable_cores
+    from mpiseq.cluster.resources import own_cores
 
-    threads = arguments.threads or len(usable_cores())
+    threads = arguments.threads or own_cores()
     progress = Progress(sys.stderr)
     with progress.steps() as steps:
         reference = prepare_reference(_local_fasta(arguments, steps), arguments.index_dir, steps)
@@ -38,7 +44,7 @@ def main(arguments: argparse.Namespace) -> int:
     options = AlignOptions(arguments.aligner, arguments=arguments.aligner_args, path=arguments.aligner_path)
     aligner = make_aligner(options, reference, threads, Path(tempfile.gettempdir()))
     with progress.steps() as steps:
-        index = aligner.ensure_index(threads, steps)
+        index = aligner.ensure_index(threads, steps, arguments.memory)
     assert index
     holder = "on each node" if aligner.can_share_index else "for each copy"
     mebibytes = aligner.index_memory(reference.length) / 2**20
