@@ -92,7 +92,7 @@ def test_pairs_have_unique_names_and_face_each_other(reads, contigs):
         [(read.name, read.sequence) for read in pysam.FastxFile(str(path))] for path in reads.files
     )
     assert [name for name, _ in first] == [name for name, _ in second]
-    assert len(dict(first)) == PAIRS == reads.count()
+    assert len(dict(first)) == PAIRS == reads.pairs_made()
     assert sum(ADAPTER in bases for _, bases in first) / PAIRS == pytest.approx(0.017, abs=0.005)
 
     text = "".join(contigs.values())

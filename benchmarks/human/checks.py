@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Final
 
-from isal import igzip
+from xopen import xopen
 
 from benchmarks.hand import PICARD
 from benchmarks.human.figures import Figures, Notebook, table
@@ -17,16 +17,18 @@ from benchmarks.human.job import Job
 from benchmarks.human.reads import ReadSet
 from benchmarks.human.workload import require_made
 from benchmarks.measuring import check_reads
-from benchmarks.trial import BAM, SAMPLE, VCF
+from benchmarks.trial import BAM, SAMPLE
 from mpiseq.engine.children import run_tool
 from mpiseq.errors import ToolError, UsageError
 from mpiseq.simulation.accuracy import score
+
+_GVCF: Final = f"{SAMPLE}.g.vcf.gz"
 
 
 def digest_of_records(path: Path) -> str:
     """Of a BAM or compressed VCF. Headers are left out, as they name the command."""
     digest = hashlib.sha256()
-    with igzip.open(path) as file:
+    with xopen(path, "rb", threads=0, format="gz") as file:
         if path.suffix == ".bam":
             _skip_bam_header(file)
         else:
@@ -47,12 +49,12 @@ def _skip_bam_header(file: IO[bytes]) -> None:
 
 
 def _digests(reads: ReadSet, out: Path) -> Figures:
-    return {name: digest_of_records(out / name) for name in (BAM, VCF, f"{SAMPLE}.g.vcf.gz")}
+    return {name: digest_of_records(out / name) for name in (BAM, _GVCF)}
 
 
 def _samtools(reads: ReadSet, out: Path) -> Figures:
     run_tool(["samtools", "quickcheck", out / BAM])
-    share = check_reads(out / BAM, reads.count())
+    share = check_reads(out / BAM, reads.pairs_made())
     return {"passes_quickcheck,_and_flagstat_counts_every_read": True, "duplicate_share": share}
 
 
@@ -75,7 +77,7 @@ def _accuracy(reads: ReadSet, out: Path) -> Figures:
             region = f"{stretch.contig}:{stretch.start + 1}-{stretch.end}"
             bed.write_text(line)
             # The scorer would read the calls of the whole genome.
-            run_tool(["bcftools", "view", "-r", region, "-o", calls, out / VCF])
+            run_tool(["bcftools", "view", "-r", region, "-o", calls, out / _GVCF])
             accuracy = score(genome.reference, genome.truth, bed, calls)
             for kind, counts in zip(("SNP", "indel"), accuracy, strict=True):
                 figures[f"{region} {kind}"] = (

@@ -1,12 +1,14 @@
 """Many lines of text at once, from columns of bytes."""
 
 from collections.abc import Sequence
-from typing import Any, Final
+from typing import Any, Final, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mpiseq.arrays import I64, U8
+
+Column: TypeAlias = bytes | NDArray[Any]
 
 _PADDED: Final = np.array([b"%05d" % number for number in range(100_000)])
 _BARE: Final = np.array([b"%d" % number for number in range(100_000)])
@@ -30,7 +32,7 @@ def matrix_column(letters: U8) -> NDArray[np.bytes_]:
     return np.ascontiguousarray(letters).view(f"S{letters.shape[1]}").ravel()
 
 
-def lines(count: int, columns: Sequence[bytes | NDArray[Any]]) -> bytearray:
+def lines(count: int, columns: Sequence[Column]) -> bytearray:
     """Each column is a constant, or an array whose items' bytes are copied, zeros included."""
     template = b"".join(part if isinstance(part, bytes) else bytes(part.itemsize) for part in columns)
     text, offset = bytearray(template) * count, 0

@@ -1,4 +1,4 @@
-"""The whole job: from reads to a recalibrated BAM, a VCF and a gVCF."""
+"""The whole job: from reads to a recalibrated BAM and a gVCF."""
 
 import os
 import shutil
@@ -102,7 +102,7 @@ def _measure(job: Job, kind: str, kill_after: float | None, notebook: Notebook) 
     report = read_run(out)
     calls = report["stages"].get("call", {}).get("task_seconds") or {}
     return {
-        "pairs": job.reads.count(),
+        "pairs": job.reads.pairs_made(),
         "resumed,_so_only_a_part_was_timed": is_resumed,
         **figures,
         "rank_killed_at_seconds": float(receipt.read_text()) if killer else None,

@@ -6,7 +6,7 @@ from typing import Final
 
 import numpy as np
 
-from benchmarks.human.columns import lines, long_numbers, short_numbers
+from benchmarks.human.columns import Column, lines, long_numbers, short_numbers
 from benchmarks.human.genome import Genome, Tile
 from benchmarks.human.layout import plan
 from benchmarks.human.making import drafted, in_order, seeded
@@ -51,19 +51,18 @@ def _tile_blocks(genome: Genome, na12878: Path, rate: float, tile: Tile) -> byte
     rng, text = seeded("known sites", tile.number), genome.fetch(tile.contig, tile.start, tile.end)
     planted, others = planted_sites(genome, na12878, tile, text), random_sites(rng, text, rate, 1)
     is_known = rng.random(len(planted.starts)) < _KNOWN_SHARE
-    sites = Sites(*(np.concatenate([own[is_known], rest]) for own, rest in zip(planted, others, strict=True)))
+    sites = Sites._make(map(np.concatenate, zip(planted.take(is_known), others, strict=True)))
     order = np.argsort(sites.starts, kind="stable")
     batches = []
     for done in range(0, len(order), _BATCH_LINES):  # Small enough to stay in the cache.
-        batch = Sites(*(column[order[done : done + _BATCH_LINES]] for column in sites))
+        batch = sites.take(order[done : done + _BATCH_LINES])
         count = len(batch.starts)
         position = long_numbers(batch.starts + tile.start + 1)
         name = long_numbers(rng.integers(1, 400_000_000, count))
-        columns = [
-            *(tile.contig.encode() + b"\t", *position, b"\trs", *name, b"\t", batch.refs, b"\t", batch.alts),
-            *(b"\t.\t.\tRS=", *name, b";RSPOS=", *position, b";SAO=0;SSR=0;VC="),
-            *(_CLASSES[batch.is_snp.astype(np.intp)], b";VP=0x050000", rng.choice(_PROPERTIES, count)),
-            *(b"000100;WGT=1;dbSNPBuildID=", short_numbers(rng.integers(129, 139, count)), b"\n"),
-        ]
+        kinds, properties = _CLASSES[batch.is_snp.astype(np.intp)], rng.choice(_PROPERTIES, count)
+        columns: list[Column] = [tile.contig.encode(), b"\t", *position, b"\trs", *name]
+        columns += [b"\t", batch.refs, b"\t", batch.alts, b"\t.\t.\tRS=", *name, b";RSPOS=", *position]
+        columns += [b";SAO=0;SSR=0;VC=", kinds, b";VP=0x050000", properties, b"000100;WGT=1;dbSNPBuildID="]
+        columns += [short_numbers(rng.integers(129, 139, count)), b"\n"]
         batches.append(lines(count, columns).translate(None, b"\0"))
     return bgzf.compress(b"".join(batches), bgzf.FASTEST)

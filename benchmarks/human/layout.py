@@ -170,7 +170,7 @@ class _Planner:
             number if segment.kind is Kind.DUPLICATION and segment.origin % 2 else rng.integers(len(segments))
             for number, segment in enumerate(segments)
         ]
-        return deque(segments[number] for number in np.argsort(order, kind="stable"))
+        return deque(segments[number] for number in np.argsort(np.array(order), kind="stable"))
 
     def _chromosome(self, name: str) -> PlannedContig:
         segments: list[Segment] = []

@@ -44,7 +44,7 @@ def _timed(job: Job, name: str, contender: Callable[[Job, Path], Figures]) -> Fi
         start, cpu = time.perf_counter(), cpu_seconds_of_children()
         details = contender(job, out)
         wall, cpu = time.perf_counter() - start, cpu_seconds_of_children() - cpu
-    pairs = job.reads.count()
+    pairs = job.reads.pairs_made()
     share = check_reads(out / BAM, pairs)
     return {"pairs": pairs, "wall_seconds": wall, "CPU_seconds": cpu, **details, "duplicate_share": share}
 

@@ -61,7 +61,7 @@ class ReadSet(NamedTuple):
     def files(self) -> tuple[Path, Path]:
         return self.folder / "reads_1.fq.gz", self.folder / "reads_2.fq.gz"
 
-    def count(self) -> int:
+    def pairs_made(self) -> int:
         return int((self.folder / "pairs.txt").read_text())
 
 

@@ -17,7 +17,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Final
 
-from isal import igzip
+from xopen import xopen
 
 from benchmarks.human.making import in_order
 from benchmarks.pipes import Command
@@ -61,7 +61,7 @@ def _loaded(prefix: str) -> tuple[Any, Any, Any]:
 
 
 def _batches(first: str, second: str) -> Iterator[list[bytes]]:
-    with igzip.open(first) as ones, igzip.open(second) as twos:
+    with xopen(first, "rb", threads=0) as ones, xopen(second, "rb", threads=0) as twos:
         while (batch := [b"".join(islice(file, 4 * _BATCH_PAIRS)) for file in (ones, twos)])[0]:
             yield batch
 

@@ -40,6 +40,9 @@ class Sites(NamedTuple):
     def is_snp(self) -> Bool:
         return (self.refs | self.alts) < 256
 
+    def take(self, chosen: Bool | I64) -> "Sites":
+        return Sites(self.starts[chosen], self.refs[chosen], self.alts[chosen])
+
 
 def random_sites(rng: Generator, text: bytes, rate: float, least_gap: int) -> Sites:
     expected = len(text) * rate
@@ -79,7 +82,7 @@ def tile_haplotypes(genome: Genome, na12878: Path, tile: Tile) -> list[bytes]:
     sites = planted_sites(genome, na12878, tile, text)
     # A bit for each haplotype.
     carriers = seeded("genotypes", tile.number).choice([1, 2, 3], len(sites.starts), p=[0.3, 0.3, 0.4])
-    return [_with_sites(text, Sites(*(column[carriers & bit > 0] for column in sites))) for bit in (1, 2)]
+    return [_with_sites(text, sites.take(carriers & bit > 0)) for bit in (1, 2)]
 
 
 @cache

@@ -49,7 +49,7 @@ def make(reads: ReadSet, data: Path, workers: int, notebook: Notebook, parts: tu
     composition = table(
         {"bases": dict(sizes), "percent": {kind: 100 * size / sizes.total() for kind, size in sizes.items()}}
     )
-    pairs = f"\n\n{reads.count():,} pairs in {reads.folder}" if reads.files[0].exists() else ""
+    pairs = f"\n\n{reads.pairs_made():,} pairs in {reads.folder}" if reads.files[0].exists() else ""
     return f"{composition}\n\n{table(columns)}{pairs}"
 
 
