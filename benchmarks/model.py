@@ -18,11 +18,17 @@ from mpiseq.cluster import model
 from mpiseq.cluster.costs import Costs, save_default_costs
 from mpiseq.cluster.model import Cluster, Work, predict
 from mpiseq.engine.children import run_tool
-from mpiseq.errors import MpiseqError
+from mpiseq.errors import MpiseqError, UsageError
 
 TOLERANCE: Final = 0.1
 _HUMAN_LENGTH: Final = 3_100_000_000
-_GENOME: Final = Work(50 * _HUMAN_LENGTH, 1, IndexKind.BWA_MEM2.memory(_HUMAN_LENGTH))
+_GENOME: Final = Work(
+    50 * _HUMAN_LENGTH,
+    1,
+    IndexKind.BWA_MEM2.memory(_HUMAN_LENGTH),
+    reference_bases=_HUMAN_LENGTH,
+    called_bases=_HUMAN_LENGTH,
+)
 _INPUTS: Final = {"one gzip pair": 1, "eight lanes": 8, "pre-split chunks": None}
 _CORES: Final = (1, 4, 16, 64, 128, 256, 354, 512, 1024)
 _THREADS: Final = 4
@@ -41,17 +47,34 @@ class Check(NamedTuple):
         return self.modelled / self.measured - 1
 
 
+def work_of(run: Run) -> Work:
+    """A run.json without the reference's length is taken to be on the reference of the costs."""
+    own = Costs.of_run(run)
+    return Work(
+        own.bases,
+        lanes=sum(sample["read_groups"] for sample in run["samples"].values()),
+        index_bytes=IndexKind.BWA_MEM2.memory(own.reference_bases),
+        reference_bases=own.reference_bases,
+        called_bases=own.calling.called_bases,
+        known_sites_bytes=own.known_sites_bytes,
+        is_gvcf=own.calling.is_gvcf,
+    )
+
+
+def seconds_of(run: Run) -> float:
+    """Without fetching files and building the index."""
+    return float(run["seconds"] - sum(run.get("step_seconds", {}).values()))
+
+
 def check_run(costs: Costs, run: Run) -> Check:
-    """For a run on the same reference, whose index's loading is therefore part of the measured start."""
     ranks, threads, bases = run["ranks"], run["threads"], runs.bases_of(run)
     cluster = Cluster(ranks * threads, len(set(run["hosts"])), threads, rank_memory=run["memory"])
-    cluster = replace(cluster, seconds_to_launch=0)  # A run's clock starts after that.
-    if cluster.nodes == 1:  # Its disk is taken to be its own.
-        cluster = replace(cluster, link_bytes_per_second=float("inf"), seconds_to_open=0)
-    lanes = sum(sample["read_groups"] for sample in run["samples"].values())
-    modelled = predict(costs, Work(bases, lanes, 0), cluster).seconds
+    if cluster.nodes == 1:
+        cluster = Cluster.one_machine(ranks, threads, run["memory"])
+    # A run's clock starts after the launch.
+    modelled = predict(costs, work_of(run), replace(cluster, seconds_to_launch=0)).seconds
     return Check(
-        f"{bases / 1e6:,.0f} Mbases, {ranks} x {threads} (ranks x threads)", run["seconds"], modelled
+        f"{bases / 1e6:,.0f} Mbases, {ranks} x {threads} (ranks x threads)", seconds_of(run), modelled
     )
 
 
@@ -65,7 +88,24 @@ def check_table(checks: Sequence[Check]) -> str:
     return markdown_table([["run", "measured s", "modelled s", "error"], *rows])
 
 
-def genome_tables(costs: Costs, split_seconds: float, options: argparse.Namespace) -> Iterator[str]:
+def depth_table(costs: Costs, run: Run, depth: float) -> str:
+    """The calibrating run, and the same job on the same machine at another depth."""
+    own, cluster = work_of(run), Cluster.one_machine(run["ranks"], run["threads"], run["memory"])
+
+    def row(name: str, seconds: float, cpu_seconds: float, peak: float, results: float) -> list[str]:
+        hours = (f"{value / 3600:,.2f}" for value in (seconds, cpu_seconds))
+        return [name, *hours, *(f"{size / 1e9:,.1f}" for size in (peak, results))]
+
+    measured = seconds_of(run), runs.cpu_seconds_of(run), run["peak_out_bytes"], costs.output_bytes
+    rows = [row(f"Measured: {own.bases / own.reference_bases:.2g}x", *measured)]
+    for work in (own, replace(own, bases=depth * own.reference_bases)):
+        found, disk = predict(costs, work, cluster), model.disk_use(costs, work)
+        name = f"Modelled: {work.bases / work.reference_bases:.2g}x"
+        rows.append(row(name, found.seconds, found.cpu_seconds, disk.peak, disk.results))
+    return markdown_table([[f"{cluster.cores} cores", "hours", "core-hours", "peak GB", "results GB"], *rows])
+
+
+def genome_tables(costs: Costs, split_seconds: float | None, options: argparse.Namespace) -> Iterator[str]:
     def predicted(cores: int, lanes: int | None, aligning: float = 1) -> model.Prediction:
         cluster = Cluster(
             cores,
@@ -91,9 +131,8 @@ def genome_tables(costs: Costs, split_seconds: float, options: argparse.Namespac
         for name, lanes in _INPUTS.items():
             found = predicted(_HALVADES_CORES, lanes, aligning)
             label = f"Modelled: {name}" + (f", aligning {aligning:g}x slower" if aligning != 1 else "")
-            rows.append(
-                [label, *cells(found), "" if lanes else f"{split_seconds / 60:.1f}", found.bottleneck]
-            )
+            splitting = "" if lanes or split_seconds is None else f"{split_seconds / 60:.1f}"
+            rows.append([label, *cells(found), splitting, found.bottleneck])
     yield markdown_table(rows)
 
     steps = predicted(_HALVADES_CORES, 8).steps
@@ -117,9 +156,12 @@ def genome_tables(costs: Costs, split_seconds: float, options: argparse.Namespac
     yield markdown_table(rows)
 
 
-def _seconds_to_split_a_genome(costs: Costs, options: argparse.Namespace) -> float:
-    """On one node, from the CPU time of splitting the standard workload."""
-    sample = runs.sample_of(options.work, STANDARD_SPAN)
+def _seconds_to_split_a_genome(costs: Costs, options: argparse.Namespace) -> float | None:
+    """On one node, from the CPU time of splitting the standard workload. None without that workload."""
+    try:
+        sample = runs.sample_of(options.work, STANDARD_SPAN)
+    except UsageError:
+        return None
     with tempfile.TemporaryDirectory(dir=options.work) as folder:
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
         run_tool(
@@ -152,7 +194,10 @@ def _report(options: argparse.Namespace) -> bool:
     sleeps = [dispatch.measure(64, 50, seconds) for seconds in options.sleep]
     checks += map(check_sleep, sleeps)
 
-    print(f"Calibrated on {check_run(costs, calibration).name}, which is no check.\n")
+    own = check_run(costs, calibration)
+    print(f"Calibrated on {own.name}, which is no check. The model is off by {own.error:+.1%} on it.\n")
+    if costs.reference_bases:
+        print(depth_table(costs, calibration, options.depth), end="\n\n")
     print(*[dispatch.table(sleeps)] * bool(sleeps), check_table(checks), sep="\n\n", end="\n\n")
     print(*genome_tables(costs, _seconds_to_split_a_genome(costs, options), options), sep="\n\n")
     return all(abs(check.error) <= TOLERANCE for check in checks)
@@ -166,7 +211,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add("--check", type=Path, nargs="*", metavar="OUT", help="default: the standard one on 1 and 2 ranks")
     add("--long", action="store_true", help="also check the tenfold workload on 1 rank")
     add("--sleep", type=float, nargs="*", default=[1, 0.25], metavar="S", help="task lengths on 64 ranks")
-    add("--save", action="store_true", help="make these costs the ones that `mpiseq submit` uses")
+    add("--save", action="store_true", help="make these costs the ones that `submit` and `--dry-run` use")
+    add("--depth", type=float, default=30, metavar="X", help="to scale the run to; default: %(default)s")
     add("--disk", type=float, default=5, metavar="GB/S", help="default: %(default)s")
     add("--network", type=float, default=10, metavar="GBIT/S", help="per node; default: %(default)s")
     add("--node-cores", type=int, default=24, metavar="N", help="default: %(default)s")

@@ -8,9 +8,9 @@ from dataclasses import replace
 import pytest
 
 from benchmarks import dispatch, serial
-from benchmarks.model import check_run
+from benchmarks.model import check_run, depth_table
 from mpiseq.cluster import model
-from mpiseq.cluster.costs import Costs, StageCost, default_costs, save_default_costs
+from mpiseq.cluster.costs import Calling, Costs, StageCost, default_costs, save_default_costs
 from mpiseq.cluster.model import Cluster, Work, cores_fed, predict
 from mpiseq.errors import InputError
 from tests import jobs
@@ -93,6 +93,65 @@ def test_saved_costs_come_back(tmp_path):
     assert [default_costs(name, path) for name in ("haplotype", "gatk")] == [other, COSTS]
 
 
+HUMAN = replace(
+    COSTS,
+    reference_bases=3 * 10**8,
+    index_seconds=6,
+    known_sites_bytes=10**8,
+    sites=StageCost(10, stored_bytes=10**7),
+    calling=Calling(3 * 10**8, time_share=0.5, variant_bytes=2 * 10**8, variant_share=1, is_gvcf=True),
+)
+SHALLOW = Work(1e9, 1, 1e9, reference_bases=3e8, called_bases=3e8, known_sites_bytes=1e8, is_gvcf=True)
+
+
+def test_more_reads_do_not_scale_what_follows_the_reference():
+    cluster, deep = Cluster.one_machine(2, 1, 8 << 30), replace(SHALLOW, bases=1e10)
+    assert step("start", deep, cluster, HUMAN).seconds == 1 + 1 + 6
+    assert step("start", replace(deep, reference_bases=1e8), cluster, HUMAN).seconds == 1 + 1 + 2
+    cpu = {found.name: found.cpu_seconds for found in predict(HUMAN, deep, cluster).steps}
+    assert (cpu["sites"], cpu["align"], cpu["call"]) == (10, 2000, 20 + 200)
+    assert model.disk_use(HUMAN, SHALLOW) == model.DiskUse(1e9, 3e9 + 1e7)
+    assert model.disk_use(HUMAN, deep) == model.DiskUse(8.2e9, 1e10 + 2 * 8.2e9 + 1e7)
+
+
+def test_a_job_without_gvcf_or_known_sites_does_not_pay_for_them():
+    plain = replace(SHALLOW, is_gvcf=False, known_sites_bytes=0)
+    cpu = {found.name: found.cpu_seconds for found in predict(HUMAN, plain, Cluster(1, 1, 1)).steps}
+    assert "sites" not in cpu and cpu["call"] == 20
+    assert model.disk_use(HUMAN, plain).results == 8e8
+
+
+def test_one_machine_waits_as_the_measured_one_did():
+    costs = replace(COSTS, stages={**COSTS.stages, "call": StageCost(40, idle_seconds=20)})
+    assert step("call", SHALLOW, Cluster.one_machine(2, 1, None), costs).seconds == 30
+    assert step("call", SHALLOW, Cluster(2, 2, 1), costs).seconds < 22
+
+
+@pytest.mark.parametrize(("deep_records", "share"), [(100, 0.5), (10, 0)])
+def test_two_depths_tell_the_cost_of_length_from_that_of_reads(deep_records, share):
+    def sums(length, records):
+        return {
+            "reference_bases": length,
+            "record_bytes": records,
+            "seconds": length + records,
+            "variant_bytes": 3 * records,
+        }
+
+    calling = {"shallow": sums(999, 900), "deep": sums(1, deep_records)}
+    found = Calling.of_run({"calling": calling, "options": {"caller": {"gvcf": True}}})
+    assert (found.time_share, found.variant_share) == pytest.approx((share, 0))
+
+
+def test_every_caller_aligns_at_the_cost_of_the_largest_reference(tmp_path):
+    path = tmp_path / "costs.json"
+    small = replace(COSTS, bases=10**8, stages={"align": StageCost(5), "call": StageCost(9)})
+    save_default_costs("bcftools", small, path)
+    save_default_costs("haplotype", HUMAN, path)
+    assert default_costs("haplotype", path) == HUMAN
+    stages = default_costs("bcftools", path).stages
+    assert (stages["align"].cpu_seconds, stages["call"].cpu_seconds) == (200, 90)
+
+
 @pytest.fixture(scope="module")
 def three_lanes(simulated, tmp_path_factory):
     """The OUT of a job on three ranks."""
@@ -126,10 +185,37 @@ def test_costs_are_those_of_the_run(three_lanes):
     assert costs.output_bytes == pytest.approx(outputs, rel=0.01)
     assert costs.stages["call"].stored_bytes == pytest.approx(outputs, rel=0.1)
     assert 0 < costs.stages["align"].serial_seconds < costs.stages["align"].cpu_seconds / 4
-    assert check_run(costs, run).measured == run["seconds"]
+    assert check_run(costs, run).measured == run["seconds"] - sum(run["step_seconds"].values())
     run["stages"]["align"]["tasks"] -= 1
     with pytest.raises(InputError, match="never resumed"):
         Costs.of_run(run)
+
+
+def test_run_json_has_task_times_the_start_and_the_peak_of_disk(three_lanes):
+    run = jobs.run_json(three_lanes)
+    align, costs = run["stages"]["align"], Costs.of_run(run)
+    times = align["task_seconds"]
+    assert 0 < times["median"] <= times["longest"] < align["seconds"]
+    assert times["longest_task"] in {f"S {key.task}" for key in jobs.finished_tasks(three_lanes, "align")}
+    assert run["stages"]["sort"]["task_seconds"] is None
+    assert run["launch_seconds"] > 0
+    assert (
+        0 < run["first_aligned_seconds"] - run["launch_seconds"] - align["start_seconds"] < align["seconds"]
+    )
+    assert costs.calling.called_bases == costs.reference_bases == 200_000
+    assert model.disk_use(costs, Work(costs.bases, 3, 0)).peak == pytest.approx(
+        run["peak_out_bytes"], rel=0.05
+    )
+    assert "Modelled: 30x" in depth_table(costs, run, 30)
+
+
+def test_a_run_json_of_an_earlier_release_calibrates(three_lanes):
+    run = jobs.run_json(three_lanes)
+    for name in ("step_seconds", "reference_bases", "index_load_seconds", "calling", "peak_out_bytes"):
+        del run[name]
+    costs = Costs.of_run(run)
+    assert costs.calling == Calling() and costs.start_seconds > run["stages"]["align"]["start_seconds"]
+    assert check_run(costs, run).modelled > costs.start_seconds
 
 
 def test_serial_work_is_split_into_fixed_and_growing():

@@ -45,10 +45,11 @@ def test_the_smallest_partition_that_fits_is_taken():
         size_job(GENOME, Wishes(partition="small"), CLUSTER)
 
 
-def test_the_index_job_takes_the_memory_to_sort_where_there_is_enough():
-    work = IndexWork([], 3_100_000_000, 10 * GIB, 62 * GIB, 0)
-    assert size_index_job(work, None, CLUSTER).partition == "large"
-    assert size_index_job(work, "normal", CLUSTER).node_memory == 11 * GIB
+def test_the_index_job_takes_ample_memory_where_there_is_enough():
+    work = IndexWork([], cpu_seconds=1400, least_memory=5 * GIB, disk=0)
+    ample = size_index_job(work, None, CLUSTER)
+    assert (ample.partition, ample.node_memory, ample.seconds) == ("normal", 11 * GIB, 6500)
+    assert size_index_job(work, "small", CLUSTER).node_memory == 6 * GIB
 
 
 def test_memory_is_not_asked_for_where_slurm_does_not_count_it():

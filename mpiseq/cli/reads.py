@@ -16,6 +16,7 @@ from mpiseq.formats.samples import Lane, ReadGroup, Sample
 if TYPE_CHECKING:
     from mpiseq.workflows.job import Job
     from mpiseq.workflows.sources import AlignmentInput, FastqInput
+    from mpiseq.workflows.stages.align_split import Split
 
 _FASTQ_NAME = re.compile(r"(.+?)(?:[._]R?1(?:_001)?)?\.f(?:ast)?q(?:\.\w+)?", re.IGNORECASE)
 
@@ -94,6 +95,11 @@ def _split_input(arguments: argparse.Namespace, job: Job) -> FastqInput:
     from mpiseq.workflows.stages.align_split import Split
 
     split = job.on_root(lambda: Split(arguments.chunks, job.options.heartbeat_timeout))
+    options = replace(aligning.align_options(arguments), chunk_bases=split.manifest.chunk_bases)
+    return SplitInput(split_samples(arguments, split), options, split)
+
+
+def split_samples(arguments: argparse.Namespace, split: Split) -> list[Sample]:
     samples, chunk_bases = split.manifest.samples(split.folder), split.manifest.chunk_bases
     if arguments.chunk_bases not in (None, chunk_bases):
         raise UsageError(
@@ -103,7 +109,7 @@ def _split_input(arguments: argparse.Namespace, job: Job) -> FastqInput:
         if len(samples) > 1:
             raise UsageError(f"--sample can rename only one sample, and {split} holds {len(samples)}.")
         samples = [_renamed(samples[0], arguments.sample)]
-    return SplitInput(samples, replace(aligning.align_options(arguments), chunk_bases=chunk_bases), split)
+    return samples
 
 
 def _renamed(sample: Sample, name: str) -> Sample:

@@ -74,15 +74,17 @@ class Launcher:
         start = self._srun() if self.srun_plugin else self._mpiexec(environment)
         return [*start, "-n", str(self.ranks), *program]
 
+    def cpus_per_rank(self) -> int:
+        """In a Slurm allocation. 0 if a node has more ranks than processors."""
+        share = min(self.allocated_cpus[host] // ranks for host, ranks in self.hosts.items())
+        return min(share, allocation.cpus_per_task() or share)
+
     def _srun(self) -> list[str]:
         # The allocation may outlive a node, but a step that did so would ignore --kill-on-bad-exit.
         flags = [f"--mpi={self.srun_plugin}", "--kill-on-bad-exit=1", "--no-kill=off", "--export=ALL"]
         flags += [f"--nodes={len(self.hosts)}", f"--nodelist={','.join(self.hosts)}"]
-        cpus_each = min(self.allocated_cpus[host] // ranks for host, ranks in self.hosts.items())
-        if cpus_each:
-            flags.append(f"--cpus-per-task={min(cpus_each, allocation.cpus_per_task() or cpus_each)}")
-        else:
-            flags.append("--overcommit")
+        cpus_each = self.cpus_per_rank()
+        flags.append(f"--cpus-per-task={cpus_each}" if cpus_each else "--overcommit")
         return ["srun", *flags]
 
     def _mpiexec(self, environment: Mapping[str, str]) -> list[str]:

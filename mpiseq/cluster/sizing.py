@@ -18,8 +18,6 @@ _SECONDS_AIMED_AT = 1800
 _TIME_MARGIN = 4
 _SECONDS_TO_START = 900
 _SECONDS_FOR_UNKNOWN_WORK = 86400
-# Enough for bwa's incremental algorithm, in case memory rules out sorting.
-_INDEX_SECONDS_PER_BASE = 5e-6
 # A job gives its ranks half of what the index leaves, and a thread needs 256 MiB.
 _LEAST_MEMORY_PER_THREAD = _GIB // 2
 _MEMORY_PER_THREAD = _GIB
@@ -31,9 +29,8 @@ _USABLE_SHARE = 0.95
 class IndexWork:
     words: list[str]
     """The arguments of the mpiseq command that does it."""
-    bases: int
+    cpu_seconds: float
     least_memory: int
-    sorting_memory: int
     disk: int
 
 
@@ -116,11 +113,11 @@ def size_job(work: Workload, wishes: Wishes, cluster: Sequence[NodeType]) -> All
 
 
 def size_index_job(work: IndexWork, partition: str | None, cluster: Sequence[NodeType]) -> Allocation:
-    """One node: the smallest that has the memory for the fast way of building, or else for the slow way."""
+    """One node: the smallest that has twice the least memory, which is faster, or else the least."""
     kinds = _candidates(cluster, partition)
-    seconds = _SECONDS_TO_START + work.bases * _INDEX_SECONDS_PER_BASE
+    seconds = _SECONDS_TO_START + _TIME_MARGIN * work.cpu_seconds
     kinds.sort(key=lambda kind: (kind.has_gpus, max(1, seconds / kind.time_limit)))
-    for memory in (work.sorting_memory * 1.3 + _GIB, work.least_memory + _GIB):
+    for memory in (2 * work.least_memory + _GIB, work.least_memory + _GIB):
         for kind in kinds:
             if memory <= kind.memory * _USABLE_SHARE:
                 threads, limit = min(_INDEX_THREADS, kind.cores), min(seconds, kind.time_limit)

@@ -14,7 +14,7 @@ from mpiseq.cluster.launchers import Launcher
 from mpiseq.cluster.resources import out_of_memory_kills
 from mpiseq.engine import library
 from mpiseq.engine.children import child, kill_descendants
-from mpiseq.errors import MpiseqError, ResourceError, Signalled, Stopped, UsageError
+from mpiseq.errors import MpiseqError, ResourceError, Signalled, Stopped
 from mpiseq.report.status import Status, read_status
 
 _SECONDS_BETWEEN_LOOKS = 0.5
@@ -31,8 +31,7 @@ class Supervision:
 
 def supervise(launcher: Launcher, arguments: Sequence[str], options: Supervision) -> int:
     """Run `mpiseq ARGUMENTS` to its end, and return the job's exit status."""
-    if library.launched_size() > 1:
-        raise UsageError("-n starts the ranks itself. Leave it out under mpirun or srun.")
+    library.refuse_second_launcher()
     lost: list[Status] = []
     try:
         return _launch_until_done(launcher, arguments, options, lost)

@@ -6,79 +6,118 @@ import shlex
 import zipfile
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeGuard
 
-from xopen import xopen
-
 from mpiseq.aligners import DEFAULT_ALIGNER, aligner_class
-from mpiseq.aligners.index import IndexKind, fm_index, store
-from mpiseq.aligners.index.layout import part
-from mpiseq.aligners.index.prepared import user_prefixes
+from mpiseq.aligners.index import IndexKind
+from mpiseq.aligners.index.building import building_memory
+from mpiseq.aligners.index.ensure import converting_memory
+from mpiseq.aligners.index.outlook import IndexOutlook, ReferenceOutlook, look_at_reference
 from mpiseq.blast import batching, database, queries
 from mpiseq.blast.programs import PROGRAMS
-from mpiseq.cluster import model, remote
+from mpiseq.cluster import input_sizes, model, remote
 from mpiseq.cluster.costs import default_costs
+from mpiseq.cluster.input_sizes import SAMPLED_FILES, bases_in
 from mpiseq.cluster.sizing import IndexWork, Workload
 from mpiseq.cluster.urls import Location, Url
 from mpiseq.errors import InputError, UsageError
 from mpiseq.formats.archives import is_archive
 from mpiseq.formats.sample_sheet import read_sample_sheet
+from mpiseq.formats.samples import Lane, ReadGroup
 from mpiseq.formats.split import NoManifest, read_manifest
-from mpiseq.formats.text import explaining_read_errors
 from mpiseq.per_file.inputs import name_outputs
 
 # On the standard workload, stock bwa takes this many times the default aligner's CPU time.
 _OTHER_ALIGNERS_SLOWDOWN = 4.5
 # Reading a BAM file and joining its mates was not measured, and is put at this share of aligning.
 _INGESTING_SHARE = 0.2
-_BAM_BYTES_PER_BASE = 0.5
+_INDEX_CPU_SECONDS_PER_BASE = 0.45e-6
+# Other programs' builders were not measured.
+_TOOL_INDEX_CPU_SECONDS_PER_BASE = 1.25e-6
+_BUILD_THEIR_OWN_INDEX = ("bowtie2", "minimap2")
 
 # A larger search would wait long in the queue, so that is for the user to ask for.
 _MOST_CORES_FOR_A_SEARCH = 512
 _SECONDS_OF_AN_ESTIMATE = 1800
 
-_HUMAN_BASES = 3_100_000_000
-_SAMPLED_FILES = 16
-_SAMPLED_BYTES = 1 << 22
+HUMAN_BASES = 3_100_000_000
+"""The length that a reference at a URL is taken to have."""
 
 
-def _run(job: Namespace) -> Workload:
-    for path in (job.reference, job.targets, job.exclude, job.ploidy_map, job.recal_table, *job.known_sites):
-        if path:
+def _on_reads(job: Namespace) -> Workload:
+    for name in ("targets", "exclude", "ploidy_map", "recal_table"):
+        if path := getattr(job, name, None):
             _is_local(path)
+    reference = look_at_reference(job.reference, job.index_dir) if _is_local(job.reference) else None
+    sites_bytes = sum(path.stat().st_size for path in getattr(job, "known_sites", []) if _is_local(path))
+    samples: list[Sequence[Lane]] = [[]]
+    bases = None
     if job.bam:
-        work, size = Workload(), job.bam.stat().st_size if _is_local(job.bam) else None
-        if size is not None:
-            _estimate(
-                work, job.caller, model.Work(size / _BAM_BYTES_PER_BASE, None, 0, aligning=_INGESTING_SHARE)
-            )
-        return work
-    return _align(job, job.caller)
-
-
-def _align(job: Namespace, caller: str = "haplotype") -> Workload:
-    """The later stages cost little beside aligning, so those of the cheapest caller count even without one."""
-    if job.chunks:
-        lanes, files, bases = [], [], _bases_in_split(job.chunks)
+        bases = input_sizes.bases_in_alignments(job.bam) if _is_local(job.bam) else None
+    elif job.chunks:
+        bases = _bases_in_split(job.chunks)
     else:
-        lanes = _lanes(job)
-        files = [path for lane in lanes for path in lane]
-        local = [path for path in files if _is_local(path)]
-        bases = sum(_bases_in(path, _fastq_bases) for path in local) if local == files else None
+        samples = _lanes_by_sample(job)
+        lanes = [lane for sample in samples for lane in sample]
+        files = [path for lane in lanes for path in lane.files]
+        if files == list(filter(_is_local, files)):
+            bases = input_sizes.total(input_sizes.bases_in_lanes(lanes))
+    return workload_on_reads(job, reference, samples, bases, sites_bytes)
+
+
+def workload_on_reads(
+    job: Namespace,
+    reference: ReferenceOutlook | None,
+    samples: Sequence[Sequence[Lane]],
+    bases: float | None,
+    known_sites_bytes: int,
+    called_bases: int | None = None,
+) -> Workload:
+    """Of `run` or `align`, given each sample's lanes. `reference` is None for one at a URL."""
     work = Workload()
-    _add_index(work, job)
+    length = reference.length if reference else HUMAN_BASES
     reads = model.Work(
         bases or 0,
-        lanes=len(lanes) or None,
-        index_bytes=work.held(1, 1),
-        files_per_lane=len(files) / max(1, len(lanes)),
-        aligning=1 if job.aligner == DEFAULT_ALIGNER else _OTHER_ALIGNERS_SLOWDOWN,
+        lanes=None,
+        index_bytes=0,
+        aligning=_INGESTING_SHARE,
+        reference_bases=length,
+        called_bases=(called_bases or length) * len(samples),
+        known_sites_bytes=known_sites_bytes,
+        is_gvcf=getattr(job, "gvcf", False),
     )
-    work.most_cores = model.cores_fed(default_costs(caller), reads)
+    if not job.bam:
+        _add_index_memory(work, job, length)
+        # The job itself fetches and indexes a reference at a URL.
+        work.index = _index_work(job, reference) if reference else None
+        lanes = [] if job.chunks else [lane for sample in samples for lane in sample]
+        reads = replace(
+            reads,
+            lanes=len(lanes) or None,
+            index_bytes=work.held(1, 1),
+            files_per_lane=sum(len(lane.files) for lane in lanes) / max(1, len(lanes)),
+            aligning=1 if job.aligner == DEFAULT_ALIGNER else _OTHER_ALIGNERS_SLOWDOWN,
+        )
+    # The later stages cost little beside aligning, so those of the cheapest caller count even without one.
+    costs = default_costs(getattr(job, "caller", "haplotype"))
+    work.most_cores = model.cores_fed(costs, reads)
     if bases is not None:
-        _estimate(work, caller, reads)
+        disk = model.disk_use(costs, reads)
+        work.modelled = costs, reads
+        work.cpu_seconds = model.predict(costs, reads, model.Cluster(1, 1, 1)).cpu_seconds
+        work.result_bytes, work.intermediate_bytes = disk.results, disk.peak - disk.results
     return work
+
+
+def index_outlook(aligner: str, reference: ReferenceOutlook) -> IndexOutlook | None:
+    """None if the index is the user's business."""
+    if aligner == "command":
+        return None
+    if aligner in _BUILD_THEIR_OWN_INDEX:
+        return reference.tool_index(aligner)
+    return reference.index(aligner_class(aligner).index_kind)
 
 
 def _blast(job: Namespace) -> Workload:
@@ -109,49 +148,31 @@ def _map(job: Namespace) -> Workload:
 
 
 WORKLOADS: dict[str, Callable[[Namespace], Workload]] = {
-    "run": _run,
-    "align": _align,
+    "run": _on_reads,
+    "align": _on_reads,
     "blast": _blast,
     "map": _map,
 }
 """By the name of each command that can be submitted."""
 
 
-def _estimate(work: Workload, caller: str, reads: model.Work) -> None:
-    costs = default_costs(caller)
-    scale = reads.bases / costs.bases
-    work.modelled = costs, reads
-    work.cpu_seconds = model.predict(costs, reads, model.Cluster(1, 1, 1)).cpu_seconds
-    work.result_bytes = scale * costs.output_bytes
-    # A sorted region goes as its pieces come, so they are not on disk together.
-    stored = {name: stage.stored_bytes for name, stage in costs.stages.items()}
-    work.intermediate_bytes = scale * (stored["align"] + max(stored["sort"], stored["call"]))
-
-
 def _bases_in_split(folder: Location) -> float | None:
     """None unless the split is local and finished."""
     with contextlib.suppress(NoManifest):
         if isinstance(folder, Path) and (manifest := read_manifest(folder, 0)).state == "complete":
-            return manifest.chunk_bases * sum(lane.chunks for lane in manifest.lanes)
+            return input_sizes.total(input_sizes.bases_in_split(manifest))
     return None
 
 
-def _lanes(job: Namespace) -> list[tuple[Location, ...]]:
-    if not job.samples:
-        return [(job.r1, job.r2) if job.r2 else (job.r1,)]
-    if not _is_local(job.samples):
-        return [(job.samples,)]
-    return [lane.files for sample in read_sample_sheet(job.samples) for lane in sample.lanes]
+def _lanes_by_sample(job: Namespace) -> list[Sequence[Lane]]:
+    if job.samples and _is_local(job.samples):
+        return [sample.lanes for sample in read_sample_sheet(job.samples)]
+    files = tuple(filter(None, (job.samples, job.r1, job.r2)))
+    return [[Lane(ReadGroup.for_sample("sample"), files)]]
 
 
-def _add_index(work: Workload, job: Namespace) -> None:
-    """The memory that the index takes, and the job that builds it if it is missing."""
+def _add_index_memory(work: Workload, job: Namespace, length: int) -> None:
     aligner = aligner_class(job.aligner)
-    kind = aligner.index_kind
-    if _is_local(job.reference):
-        length, exists = _look_for_index(job.reference.absolute(), job.index_dir, kind)
-    else:
-        length, exists = _HUMAN_BASES, True  # The job itself fetches and indexes it.
     # Either kind takes this much, bwa's while it is loaded into shared memory.
     memory = IndexKind.BWA_MEM2.memory(length)
     one_copy = aligner.index_memory(length)
@@ -163,10 +184,14 @@ def _add_index(work: Workload, job: Namespace) -> None:
         work.memory_per_rank = one_copy
     else:
         work.shared_memory = one_copy
-    if job.aligner in ("bowtie2", "minimap2"):  # Only the program can tell, so the index job finds out.
-        exists = isinstance(job.reference, Url)
-    if exists or job.aligner == "command":
-        return
+
+
+def _index_work(job: Namespace, reference: ReferenceOutlook) -> IndexWork | None:
+    """The job that makes the index, unless that seems to exist. Only a program can tell whether its own does."""
+    is_tools = job.aligner in _BUILD_THEIR_OWN_INDEX
+    index = index_outlook(job.aligner, reference)
+    if index is None or (index.action == "use" and not is_tools):
+        return None
     given = {
         "index-dir": job.index_dir,
         "aligner-path": job.aligner_path,
@@ -174,21 +199,14 @@ def _add_index(work: Workload, job: Namespace) -> None:
     }
     options = [f"--{flag}={value}" for flag, value in given.items() if value]
     words = ["index", f"--aligner={job.aligner}", *options, str(job.reference.absolute())]
-    disk = kind.memory(length) + length
-    work.index = IndexWork(words, length, max(memory, one_copy), fm_index.sorting_memory(length), disk)
-
-
-def _look_for_index(fasta: Path, index_dir: Path | None, kind: IndexKind) -> tuple[int, bool]:
-    """The reference's length, and whether it seems indexed. The job checks that, and builds one if need be."""
-    places = store.places_for(fasta, index_dir)
-    is_beside = any(all(part(p, suffix).exists() for suffix in kind.suffixes) for p in user_prefixes(fasta))
-    for folder in (folder for place in places for folder in place.glob(f"*.v{store.FORMAT_VERSION}")):
-        note = store.manifest(folder)
-        is_of_fasta = note and Path(note["source"]).resolve() == fasta.resolve()
-        if is_of_fasta and (folder / "manifest.json").stat().st_mtime >= fasta.stat().st_mtime:
-            is_stored = any(store.manifest(place / folder.name / kind.value) for place in places)
-            return sum(length for _, length, _ in note["contigs"]), is_stored or is_beside
-    return round(_bases_in(fasta, len)), is_beside
+    length = reference.length
+    size = aligner_class(job.aligner).index_memory(length)
+    if is_tools:
+        memory = max(size, IndexKind.BWA_MEM2.memory(length))
+    else:
+        memory = (converting_memory if index.action == "convert" else building_memory)(length)
+    per_base = _TOOL_INDEX_CPU_SECONDS_PER_BASE if is_tools else _INDEX_CPU_SECONDS_PER_BASE
+    return IndexWork(words, length * per_base, memory, size + (0 if reference.stored else length))
 
 
 def _query_files(locations: Sequence[Location]) -> Iterator[Location]:
@@ -207,9 +225,9 @@ def _query_letters(locations: Sequence[Location]) -> float | None:
     sizes = {path: path.stat().st_size for path in files if _is_local(path)}
     if any(path not in sizes or path.name.lower().endswith(".zip") for path in files):
         return None
-    sample = sorted(sizes, key=sizes.__getitem__)[-_SAMPLED_FILES:]
-    letters = sum(_bases_in(path, _letters) for path in sample)
-    return letters * sum(sizes.values()) / max(1, sum(sizes[path] for path in sample))
+    sample = sorted(sizes, key=sizes.__getitem__)[-SAMPLED_FILES:]
+    sampled = sum(bases_in(path, input_sizes.letters) for path in sample)
+    return sampled * sum(sizes.values()) / max(1, sum(sizes[path] for path in sample))
 
 
 def _database_size(job: Namespace) -> database.Size | None:
@@ -222,7 +240,11 @@ def _database_size(job: Namespace) -> database.Size | None:
     if database.is_part(name) or not job.db.is_file():
         raise database.not_found(name, program, job.config and job.config.blastdb_source)
     letters_per_byte = 4 if program.database == "nucleotide" else 1
-    letters = _unpacked_bytes(job.db) * letters_per_byte if is_archive(name) else _bases_in(job.db, _letters)
+    letters = (
+        _unpacked_bytes(job.db) * letters_per_byte
+        if is_archive(name)
+        else bases_in(job.db, input_sizes.letters)
+    )
     return database.Size(round(letters / letters_per_byte), round(letters))
 
 
@@ -235,7 +257,7 @@ def _unpacked_bytes(location: Location) -> float:
     if location.name.lower().endswith(".zip") and zipfile.is_zipfile(location):
         with zipfile.ZipFile(location) as archive:
             return sum(member.file_size for member in archive.infolist())
-    return _bases_in(location, len) if is_archive(location.name) else location.stat().st_size
+    return bases_in(location, len) if is_archive(location.name) else location.stat().st_size
 
 
 def _is_local(path: Location) -> TypeGuard[Path]:
@@ -247,27 +269,3 @@ def _is_local(path: Location) -> TypeGuard[Path]:
     if not path.is_file() or path.is_relative_to("/proc"):
         raise UsageError(f"{path} is a pipe or a descriptor, which a queued job cannot read. Name a file.")
     return True
-
-
-def _bases_in(path: Path, count: Callable[[bytes], int]) -> float:
-    """Scaled up from the start of a plain or compressed file."""
-    pieces, consumed = [], 0
-    with explaining_read_errors(path), path.open("rb") as raw, xopen(raw, "rb", threads=0) as file:
-        while piece := file.read(1 << 16):
-            # A decompressor reads ahead, so its input is used up only when it asks for more.
-            if raw.tell() > consumed >= _SAMPLED_BYTES:
-                break
-            consumed = raw.tell()
-            pieces.append(piece)
-        return count(b"".join(pieces)) * path.stat().st_size / max(1, consumed)
-
-
-def _fastq_bases(text: bytes) -> int:
-    return sum(map(len, text.splitlines()[1::4]))
-
-
-def _letters(text: bytes) -> int:
-    """Of FASTA or FASTQ."""
-    if text.startswith(b"@"):
-        return _fastq_bases(text)
-    return sum(len(line) for line in text.splitlines() if not line.startswith(b">"))

@@ -33,6 +33,16 @@ class Budget:
         return min(self._working // 32, 16 * MIB)
 
 
+def default_threads(fair_share: int, memory: int) -> int:
+    """No more than `memory` holds."""
+    return min(fair_share, max(1, memory // SMALLEST_HONOURED_MEMORY))
+
+
+def default_memory(free_on_node: int, ranks_on_node: int) -> int:
+    """Half of a rank's share, because the page cache and the user's other programs need room too."""
+    return max(SMALLEST_HONOURED_MEMORY, free_on_node // ranks_on_node // 2)
+
+
 def fair_threads(cores: set[int], neighbours: Sequence[set[int]], quota: float | None) -> int:
     """A rank's share of the `cores` it may use, given those of every rank on its node, itself included."""
     users = Counter(core for allowed in neighbours for core in allowed)

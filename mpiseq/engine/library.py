@@ -26,6 +26,18 @@ def launched_size() -> int:
     return next((int(os.environ[name]) for name in _SIZE_VARIABLES if name in os.environ), 1)
 
 
+def launched_on_node() -> int:
+    """How many of them are on this host, taking srun to spread them evenly."""
+    if count := os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE") or os.environ.get("MPI_LOCALNRANKS"):
+        return int(count)
+    return -(-launched_size() // int(os.environ.get("SLURM_STEP_NUM_NODES", 1)))
+
+
+def refuse_second_launcher() -> None:
+    if launched_size() > 1:
+        raise UsageError("-n starts the ranks itself. Leave it out under mpirun or srun.")
+
+
 def launched_rank() -> int:
     """This process's number according to the launcher, which is known even when MPI cannot start."""
     return next((int(os.environ[name]) for name in _RANK_VARIABLES if name in os.environ), 0)

@@ -74,8 +74,8 @@ class Templates(NamedTuple):
     """A name that several pairs of one read group share."""
 
 
-def inspect_alignments(path: Path, contigs: Sequence[Contig], sample: str | None) -> AlignedInput:
-    """Read a file's header and its two ends, and refuse what cannot be used with this reference."""
+def inspect_alignments(path: Path, contigs: Sequence[Contig] | None, sample: str | None) -> AlignedInput:
+    """Read a file's header and its two ends, and refuse what cannot be used with this reference, if given."""
     path = path.absolute()
     try:
         if not stat.S_ISREG(path.stat().st_mode):
@@ -95,7 +95,7 @@ def inspect_alignments(path: Path, contigs: Sequence[Contig], sample: str | None
         is_cram=is_cram,
         size=settings["size"],
         first_record=header.first_record,
-        contig_numbers=_contig_numbers(path, header.contigs, contigs),
+        contig_numbers=_contig_numbers(path, header.contigs, contigs or header.contigs),
         contig_lengths=np.array([contig.length for contig in header.contigs], np.int64),
         sample=sample,
         read_groups=_read_groups(path, groups, sample),

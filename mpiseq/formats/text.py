@@ -8,11 +8,12 @@ from pathlib import Path
 from isal.igzip_lib import IsalError
 from xopen import xopen
 
+from mpiseq.cluster.urls import Location
 from mpiseq.errors import InputError
 
 
 @contextlib.contextmanager
-def explaining_read_errors(path: Path) -> Iterator[None]:
+def explaining_read_errors(path: Location) -> Iterator[None]:
     try:
         yield
     except (EOFError, OSError, IsalError, zlib.error) as error:  # type: ignore[misc]  # isal's stub is off.

@@ -18,7 +18,7 @@ from mpiseq.prep import realignment
 from mpiseq.prep.recalibration import Recalibrator, Table
 from mpiseq.prep.regions import GenomeBins, Region
 from mpiseq.qc.reads import Axis
-from mpiseq.workflows import encodings, resume, sizes
+from mpiseq.workflows import encodings, resume, room, sizes
 from mpiseq.workflows.job import Job
 from mpiseq.workflows.outputs import describe_outputs
 from mpiseq.workflows.scope import Scope, ScopeOptions
@@ -58,6 +58,14 @@ def run_germline(job: Job, options: GermlineOptions) -> None:
     alignments = options.reads.path if isinstance(options.reads, AlignmentInput) else None
     inputs = [*options.prepare.known_sites, *filter(None, [options.prepare.recal_table, alignments])]
     resume.open_out(job, samples, run.settings, inputs)
+    room.warn_if_out_is_small(
+        job,
+        options.reads,
+        samples,
+        called_bases=run.prepared.length if run.scope.called is None else run.scope.called.bases,
+        known_sites=options.prepare.known_sites,
+        is_gvcf=bool(options.caller and options.caller.gvcf),
+    )
     known_paths = options.prepare.known_sites if resume.unfinished(job, samples) else []
     known = known_sites.index_known_sites(job, known_paths, run.genome.contigs)
 

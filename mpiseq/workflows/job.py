@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from mpiseq.cluster import checks, folders, launch, resources
 from mpiseq.cluster.node_copies import NodeCopy, Original, node_copy
 from mpiseq.engine import accounts, children
-from mpiseq.engine.budget import SMALLEST_HONOURED_MEMORY, Budget, fair_threads, release_freed_memory
+from mpiseq.engine.budget import Budget, default_memory, default_threads, fair_threads, release_freed_memory
 from mpiseq.engine.checkpoint import SECONDS_TO_WAIT_FOR_LOCK, Checkpoint
 from mpiseq.engine.dispatch import Policy
 from mpiseq.engine.queue import run_tasks
@@ -90,8 +90,8 @@ class Job:
         self.launch = world.broadcast(self._claim_out)
         self.hosts, self.node = self._survey_nodes()
         monitor.set_hosts(self.hosts)
-        threads_that_fit = max(1, (options.memory or resources.memory_limit()) // SMALLEST_HONOURED_MEMORY)
-        self.threads = Threads(world, options.threads or min(self.node.fair_threads, threads_that_fit))
+        threads = default_threads(self.node.fair_threads, options.memory or resources.memory_limit())
+        self.threads = Threads(world, options.threads or threads)
         thread_counts = world.gather(self.threads.count)
         if monitor.history:
             monitor.history.set_ranks(self.hosts, thread_counts)
@@ -167,8 +167,7 @@ class Job:
         return folder
 
     def _budget(self, reserved: int) -> Budget:
-        # Half, because the page cache and the user's other programs need room too.
-        default = max(SMALLEST_HONOURED_MEMORY, (resources.memory_limit() - reserved) // self.node.ranks // 2)
+        default = default_memory(resources.memory_limit() - reserved, self.node.ranks)
         return Budget(self.options.memory or default)
 
     def reserve(self, node_bytes: int) -> None:

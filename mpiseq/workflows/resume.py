@@ -9,7 +9,7 @@ from typing import Any
 
 from mpiseq.cluster import launch
 from mpiseq.cluster.urls import Location, redact
-from mpiseq.engine.checkpoint import Settings
+from mpiseq.engine.checkpoint import Ledger, Settings
 from mpiseq.engine.store import partial_path, publish
 from mpiseq.engine.tasks import Key
 from mpiseq.errors import InputError, UsageError
@@ -167,6 +167,15 @@ def unknown_output(path: Path) -> UsageError:
     )
 
 
+def refuse_unknown_outputs(
+    out: Path, ledger: Ledger | None, sample: str, possible_names: Names = _names_for_reads
+) -> None:
+    if not (ledger and ledger.knows(sample)):
+        for name in possible_names(sample):
+            if (out / name).exists():
+                raise unknown_output(out / name)
+
+
 def _check_names(samples: Sequence[Named], possible_names: Names) -> None:
     owners: dict[str, str] = {}
     for sample in samples:
@@ -179,10 +188,7 @@ def _check_names(samples: Sequence[Named], possible_names: Names) -> None:
 
 def _check_sample(job: Job, sample: str, settings: Mapping[str, Settings], possible_names: Names) -> None:
     checkpoint = job.checkpoint
-    if not checkpoint.knows(sample):
-        for name in possible_names(sample):
-            if (job.out / name).exists():
-                raise unknown_output(job.out / name)
+    refuse_unknown_outputs(job.out, checkpoint, sample, possible_names)
     bad_input = Key(sample, *BAD_INPUT)
     try:
         checkpoint.agree(sample, settings)
@@ -194,7 +200,7 @@ def _check_sample(job: Job, sample: str, settings: Mapping[str, Settings], possi
         job.progress.say(f"{sample} failed on its input, which has changed since; starting it over.")
         _forget(job, sample)
         checkpoint.agree(sample, settings)
-    if lost := gather.lost_outputs(job, sample):
+    if lost := gather.lost_outputs(job.out, checkpoint, sample):
         job.progress.warn(f"{lost[0]} is missing from {job.out}; redoing {sample}.")
         _forget(job, sample)
 

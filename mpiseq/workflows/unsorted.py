@@ -14,7 +14,7 @@ from mpiseq.formats.samples import Sample
 from mpiseq.prep.duplicates import ReadGroupKey
 from mpiseq.qc.reads import Axis, count_reads
 from mpiseq.qc.statistics import Statistics
-from mpiseq.workflows import resume
+from mpiseq.workflows import resume, room
 from mpiseq.workflows.encodings import Piece, RecordEncoding, RecordOptions, record_encoding
 from mpiseq.workflows.job import Job
 from mpiseq.workflows.outputs import summarise, with_statistics
@@ -59,6 +59,7 @@ def run_unsorted(job: Job, options: UnsortedOptions) -> None:
         return with_statistics(Outputs(sample.name, summary, files), sums.get(sample.name), axis)
 
     resume.open_out(job, source.samples, settings)
+    room.warn_if_out_is_small(job, options.reads, source.samples, is_sorted=False)
     source.make_chunks(job.surviving(source.samples), _PieceSink(job.store, encoding, header, axis))
     aligned = resume.unfinished(job, source.samples)
     sums = statistics.add_up(

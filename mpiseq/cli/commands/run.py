@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     mapping.add_place_arguments(parser)
+    parser.add_argument(
+        "--dry-run", action="store_true", help="only print the samples, index, memory, disk and modelled time"
+    )
     reads.add_read_arguments(parser)
     aligning.add_align_arguments(parser)
 
@@ -100,6 +103,10 @@ def check(arguments: argparse.Namespace) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    if arguments.dry_run:
+        from mpiseq.cli import dry_run
+
+        return dry_run.main(arguments, _caller_options(arguments))
     return jobs.start(arguments, partial(workflow, arguments))
 
 
@@ -120,17 +127,21 @@ def workflow(arguments: argparse.Namespace, job: Job) -> None:
         region_size=arguments.region_size,
         prepare=values.from_arguments(PrepareOptions, arguments),
         scope=values.from_arguments(ScopeOptions, arguments),
-        caller=CallerOptions(
-            name=arguments.caller,
-            max_depth=arguments.max_depth,
-            arguments=arguments.caller_args,
-            command=arguments.caller_command,
-            gvcf=arguments.gvcf,
-        ),
+        caller=_caller_options(arguments),
         records=RecordOptions("cram" if arguments.cram else "bam"),
         results=arguments.results,
     )
     run_germline(job, options)
+
+
+def _caller_options(arguments: argparse.Namespace) -> CallerOptions:
+    return CallerOptions(
+        name=arguments.caller,
+        max_depth=arguments.max_depth,
+        arguments=arguments.caller_args,
+        command=arguments.caller_command,
+        gvcf=arguments.gvcf,
+    )
 
 
 def _with_local_files(arguments: argparse.Namespace, job: Job) -> argparse.Namespace:

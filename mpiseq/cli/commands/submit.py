@@ -93,7 +93,8 @@ def main(arguments: argparse.Namespace) -> int:
     if work.index:
         index_size = size_index_job(work.index, wishes.partition, cluster)
         scripts["index"] = batch.index_script(work.index.words, index_size)
-    scripts["job"] = batch.job_script(words, size)
+    # After the --, that flag means what it means before: the script that is shown is the real job's.
+    scripts["job"] = batch.job_script([word for word in words if word != "--dry-run"], size)
 
     print(_describe(work, size), file=sys.stderr)
     if arguments.dry_run or getattr(job, "dry_run", False):

@@ -100,12 +100,12 @@ def finished(ledger: Ledger, sample: str) -> Finished | None:
     return ledger.results(sample, STAGE).get(_TASK)
 
 
-def lost_outputs(job: Job, sample: str) -> list[str]:
-    """On the root: the outputs that a finished sample lacks. Refuses one that was changed, except an index."""
-    record = finished(job.checkpoint, sample)
+def lost_outputs(out: Path, ledger: Ledger, sample: str) -> list[str]:
+    """The outputs that a finished sample lacks. Refuses one that was changed, except an index."""
+    record = finished(ledger, sample)
     lost = []
     for name, size in record["outputs"].items() if record else []:
-        path = job.out / name
+        path = out / name
         if not path.exists():
             lost.append(name)
         elif path.stat().st_size != size and path.suffix not in INDEX_SUFFIXES:

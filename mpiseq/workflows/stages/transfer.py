@@ -37,10 +37,14 @@ def fetch_reference(job: Job, fasta: Location, index_dir: Path | None) -> Path:
     return fetch(job, fasta, index_dir and index_dir / INPUTS_FOLDER, REFERENCE_COMPANIONS)
 
 
+def check_not_out(results: Location | None, out: Path) -> None:
+    if isinstance(results, Path) and results.resolve() == out.resolve():
+        raise UsageError("--results names OUT itself. Leave it out, or name another place.")
+
+
 def check_writable(job: Job, results: Location) -> None:
     def try_writing() -> None:
-        if isinstance(results, Path) and results.resolve() == job.out.resolve():
-            raise UsageError("--results names OUT itself. Leave it out, or name another place.")
+        check_not_out(results, job.out)
         probe = results / f".mpiseq-probe-{job.launch}"
         remote.write_file(probe, b"mpiseq checks that it can write here.\n")
         remote.remove(probe)

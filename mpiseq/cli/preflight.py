@@ -1,0 +1,140 @@
+"""What `mpiseq run` would work on, checked as far as that is quick. Nothing is written, and no pipe is opened."""
+
+import contextlib
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mpiseq.aligners import make_aligner
+from mpiseq.aligners.index import PreparedReference
+from mpiseq.aligners.index.outlook import ReferenceOutlook, look_at_reference
+from mpiseq.callers import CallerOptions, make_caller
+from mpiseq.cli import aligning, reads, values
+from mpiseq.cluster import folders, input_sizes, remote
+from mpiseq.cluster.urls import Url
+from mpiseq.cluster.workloads import HUMAN_BASES
+from mpiseq.engine.checkpoint import FILE_NAME, Ledger
+from mpiseq.errors import ResourceError
+from mpiseq.formats import alignments
+from mpiseq.formats.contigs import Contig
+from mpiseq.formats.known_vcf import check_header
+from mpiseq.formats.samples import Lane, ReadGroup, Sample
+from mpiseq.prep.recalibration import Table
+from mpiseq.workflows.scope import Scope, ScopeOptions
+from mpiseq.workflows.stages import recalibrate, transfer
+from mpiseq.workflows.stages.align_split import Split
+from mpiseq.workflows.standing import Standing, standing_of
+
+
+@dataclass(frozen=True)
+class Preflight:
+    reference: ReferenceOutlook | None
+    """None for one at a URL."""
+    samples: list[tuple[Sample, Standing]]
+    known_sites_bytes: int
+    called_bases: int | None
+    """None for the whole reference, or if the contigs are not known."""
+    fetched_bytes: int
+    """Of the files at URLs that are copied to OUT."""
+
+
+def look_ahead(arguments: Namespace, caller: CallerOptions, scratch: Path) -> Preflight:
+    _check_out(arguments)
+    is_local = isinstance(arguments.reference, Path)
+    reference = look_at_reference(arguments.reference, arguments.index_dir) if is_local else None
+    contigs = reference.contigs if reference else []
+    names = ("reference", "bam", "targets", "exclude", "ploidy_map", "recal_table")
+    files = filter(None, [*(getattr(arguments, name) for name in names), *arguments.known_sites])
+    sizes = {file: remote.stat(file).size for file in files}
+    found = _samples(arguments, contigs, scratch)
+    samples = [sample for sample, _ in found]
+    called_bases = _check_tools_and_scope(arguments, caller, reference, samples, scratch)
+    for path in arguments.known_sites:
+        if isinstance(path, Path):
+            check_header(path, contigs)
+    if isinstance(arguments.recal_table, Path):
+        table = Table.parse(arguments.recal_table)
+        for sample in samples:
+            recalibrate.check_given_table(table, arguments.recal_table, sample)
+
+    checkpoint = arguments.out / FILE_NAME
+    ledger = Ledger(checkpoint) if checkpoint.exists() and not arguments.restart else None
+
+    def standing(sample: Sample, bases: float | None) -> Standing:
+        if arguments.restart:
+            return Standing(bases)
+        return standing_of(arguments.out, ledger, sample.name, len(sample.lanes), bases)
+
+    standings = [(sample, standing(sample, bases)) for sample, bases in found]
+    return Preflight(
+        reference,
+        standings,
+        known_sites_bytes=sum(sizes[file] for file in arguments.known_sites),
+        called_bases=called_bases,
+        fetched_bytes=sum(size for file, size in sizes.items() if isinstance(file, Url)),
+    )
+
+
+def _check_out(arguments: Namespace) -> None:
+    if not folders.disk_of(arguments.out).is_writable:
+        nearest = folders.nearest_existing(arguments.out)
+        raise ResourceError(f"cannot use {arguments.out} as the output folder: cannot write in {nearest}.")
+    transfer.check_not_out(arguments.results, arguments.out)
+
+
+def _samples(
+    arguments: Namespace, contigs: Sequence[Contig], scratch: Path
+) -> list[tuple[Sample, float | None]]:
+    """Each with its estimated bases."""
+    if arguments.bam:
+        return [(_sample_in_alignments(arguments, contigs), input_sizes.bases_in_alignments(arguments.bam))]
+    if arguments.chunks:
+        split = Split(arguments.chunks, patience=0)
+        samples, bases = reads.split_samples(arguments, split), input_sizes.bases_in_split(split.manifest)
+    else:
+        samples = reads.fastq_samples(arguments, scratch)
+        bases = input_sizes.bases_in_lanes([lane for sample in samples for lane in sample.lanes])
+    of_lanes = iter(bases)
+    return [(sample, input_sizes.total([next(of_lanes) for _ in sample.lanes])) for sample in samples]
+
+
+def _sample_in_alignments(arguments: Namespace, contigs: Sequence[Contig]) -> Sample:
+    if isinstance(arguments.bam, Url):  # Its header is read once the job has fetched it.
+        name = arguments.sample or "sample"
+        return Sample(name, (Lane(ReadGroup.for_sample(name), ()),))
+    file = alignments.inspect_alignments(arguments.bam, contigs or None, arguments.sample)
+    return Sample(file.sample, tuple(Lane(group, ()) for group in file.read_groups))
+
+
+def _check_tools_and_scope(
+    arguments: Namespace,
+    caller_options: CallerOptions,
+    reference: ReferenceOutlook | None,
+    samples: Sequence[Sample],
+    scratch: Path,
+) -> int | None:
+    """Returns the bases that are called, if those are known and not all."""
+    contigs = reference.contigs if reference else []
+    # The tools check their options when they are made, and read no base until they are used.
+    stand_in = PreparedReference(
+        folder=scratch,
+        digest="",
+        contigs=contigs or [Contig("unread", reference.length if reference else HUMAN_BASES)],
+        alt=None,
+        alt_digest=None,
+        warnings=[],
+        source=reference.source if reference else scratch,
+        places=(),
+    )
+    if not arguments.bam:
+        _ = make_aligner(aligning.align_options(arguments), stand_in, 1, scratch).version
+    options = values.from_arguments(ScopeOptions, arguments)
+    with contextlib.closing(make_caller(caller_options, stand_in.open(), scratch)) as caller:
+        if not contigs or any(isinstance(value, Url) for value in vars(options).values()):
+            return None
+        scope = Scope.load(options, contigs, samples)
+        for ploidies in scope.ploidy_by_sex.values():
+            for ploidy in ploidies.stretches:
+                caller.check_ploidy(ploidy)
+    return None if scope.called is None else scope.called.bases
