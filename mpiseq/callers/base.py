@@ -11,7 +11,7 @@ from typing import Final
 
 import numpy as np
 
-from mpiseq.arrays import I64, Bool
+from mpiseq.arrays import I64, Bool, equal_runs
 from mpiseq.errors import UsageError
 from mpiseq.formats.contigs import Interval
 from mpiseq.formats.intervals import Intervals
@@ -91,6 +91,31 @@ class Calls:
         spans = Spans(*np.ascontiguousarray(np.array(places, np.int64).reshape(-1, 3).T))
         return cls(b"".join(lines), offsets, spans, stats, tuple(dict.fromkeys(declarations)))
 
+    @classmethod
+    def merged(cls, parts: Sequence[Calls]) -> Calls:
+        """Lines that start at one place keep the order of their parts."""
+        if len(parts) < 2:
+            return parts[0] if parts else cls.of_lines([], [], CallStats(), [])
+        joined = cls(
+            b"".join(part.data for part in parts),
+            np.cumsum(np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])),
+            Spans(*map(np.concatenate, zip(*(part.spans for part in parts), strict=True))),
+            sum((part.stats for part in parts), CallStats()),
+            tuple(dict.fromkeys(line for part in parts for line in part.declarations)),
+        )
+        return joined.take(np.argsort(joined.loci(), kind="stable"))
+
+    def take(self, lines: I64) -> Calls:
+        """These lines, with the statistics of all."""
+        runs = equal_runs(lines - np.arange(len(lines)))
+        starts, ends = self.offsets[lines], self.offsets[lines + 1]
+        data = b"".join([self.data[starts[first] : ends[stop - 1]] for first, stop in runs])
+        spans = Spans(*(column[lines] for column in self.spans))
+        return replace(self, data=data, offsets=np.cumsum(np.append(0, ends - starts)), spans=spans)
+
+    def loci(self) -> I64:
+        return locus(self.spans.contigs, self.spans.starts)
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
@@ -166,19 +191,12 @@ class Caller(ABC):
 
 def call_by_ploidy(caller: Caller, region: CallRegion, called: Mapping[int, Intervals]) -> Calls:
     """Call what the core holds of each ploidy's intervals. No two of them may overlap."""
-    parts = [
-        caller.call(replace(region, core=core, ploidy=ploidy, called=intervals))
-        for ploidy, intervals in sorted(called.items())
-        if (core := list(intervals.intersect(region.core)))
-    ]
-    if len(parts) == 1:
-        return parts[0]
-    merged = sorted((entry for part in parts for entry in part), key=lambda entry: entry[0][:2])
-    return Calls.of_lines(
-        [line for _, line in merged],
-        [place for place, _ in merged],
-        sum((part.stats for part in parts), CallStats()),
-        (line for part in parts for line in part.declarations),
+    return Calls.merged(
+        [
+            caller.call(replace(region, core=core, ploidy=ploidy, called=intervals))
+            for ploidy, intervals in sorted(called.items())
+            if (core := list(intervals.intersect(region.core)))
+        ]
     )
 
 

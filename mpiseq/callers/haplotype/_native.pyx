@@ -20,6 +20,7 @@ cdef bytes TO_CODES = bytes(LETTERS.index(letter) if letter in b"ACGT" else BASE
 cdef bytes TO_LETTERS = LETTERS.ljust(256, b"N")
 
 prepare_model()
+prepare_confidence()
 
 
 cdef class Results:

@@ -1,6 +1,6 @@
 """From a region's reads to its VCF lines."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
@@ -75,21 +75,17 @@ class HaplotypeCaller(Caller):
         if self._gvcf:
             wanted = core.padded(_BLOCK_INFLUENCE, self._reference.contigs)
             wanted = wanted if region.called is None else wanted.intersect(region.called)
-        entries: list[tuple[Interval, bytes]] = []
-        passing: list[Sequence[bytes]] = []
+        parts = []
         for stretch in stretches(reads, self._reference, wanted, fill=self._gvcf):
-            contig, owned = stretch.place.contig, core.intersect([stretch.place])
+            contig = stretch.place.contig
             called = self._call_sites(stretch, wanted, region.ploidy)
-            kept = list(compress(called, _holds(owned, contig, [site.start for site in called])))
-            passing += [site.alleles for site in kept if not site.filters]
-            name = self._reference.contigs[contig].name
-            lines = [(site.start, site.end, site.line(name, self._gvcf)) for site in kept]
+            owned = _holds(core.intersect([stretch.place]), contig, [site.start for site in called])
+            parts.append(self._lines(contig, list(compress(called, owned))))
             if self._gvcf:
-                spacers = list(self._blocks(stretch, wanted, called, region.ploidy))
-                lines += compress(spacers, _holds(owned, contig, [start for start, _, _ in spacers]))
-            entries += [(Interval(contig, start, end), line) for start, end, line in sorted(lines)]
-        stats = replace(count_changes(passing), capped_reads=reads.left_out)
-        return Calls.of_lines([line for _, line in entries], [place for place, _ in entries], stats, [])
+                spacers = self._blocks(stretch, wanted, called, region.ploidy)
+                parts.append(spacers.take(np.flatnonzero(region.owns(spacers.loci()))))
+        calls = Calls.merged(parts)
+        return replace(calls, stats=replace(calls.stats, capped_reads=reads.left_out))
 
     def warm_up(self) -> None:
         """Nothing needs starting."""
@@ -108,10 +104,14 @@ class HaplotypeCaller(Caller):
         called = stretch.pile.call(windows[is_needed], ploidy, self.uses_avx2)
         return list(compress(called, _holds(near, contig, [site.start for site in called])))
 
-    def _blocks(
-        self, stretch: Stretch, wanted: Intervals, called: Sequence[Site], ploidy: int
-    ) -> Iterator[tuple[int, int, bytes]]:
-        contig, start, end = stretch.place
+    def _lines(self, contig: int, called: Sequence[Site]) -> Calls:
+        name = self._reference.contigs[contig].name
+        entries = sorted((Interval(contig, site.start, site.end), site.line(name, self._gvcf)) for site in called)
+        stats = count_changes(site.alleles for site in called if not site.filters)
+        return Calls.of_lines([line for _, line in entries], [place for place, _ in entries], stats, [])
+
+    def _blocks(self, stretch: Stretch, wanted: Intervals, called: Sequence[Site], ploidy: int) -> Calls:
+        _, start, end = stretch.place
         in_blocks = np.zeros(end - start, np.bool_)
         for _, first, stop in wanted.intersect([stretch.place]):
             in_blocks[first - start : stop - start] = True
@@ -120,8 +120,7 @@ class HaplotypeCaller(Caller):
         confidence = (
             stretch.pile.confidence(start, end) if stretch.pile else np.zeros((end - start, 4), np.int32)
         )
-        name, bases = self._reference.contigs[contig].name, self._reference.fetch(stretch.place)
-        return blocks.reference_blocks(name, start, bases, confidence, in_blocks, ploidy)
+        return blocks.reference_blocks(self._reference, stretch.place, confidence, in_blocks, ploidy)
 
 
 def _holds(intervals: Intervals, contig: int, positions: Sequence[int]) -> Bool:

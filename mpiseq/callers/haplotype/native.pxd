@@ -68,4 +68,5 @@ cdef extern from "native/caller.h" nogil:
 
 cdef extern from "native/pairhmm.h" nogil:
     void prepare_model()
+    void prepare_confidence()
     bint has_avx2()

@@ -8,32 +8,60 @@ enum {
     DELETED_BASE = PHRED(30),
 };
 
-/* The same as Confidence, for an indel that begins after the base. */
-typedef struct {
-    int32_t costs[3];
-} IndelConfidence;
+/* A Confidence, which one instruction can add to. */
+typedef int32_t Tally __attribute__((vector_size(sizeof(Confidence)), aligned(4), may_alias));
+enum { DEPTH, NO_COPY, ONE_COPY, TWO_COPIES };
 
-static void add_observation(int32_t costs[3], bool is_reference, int32_t error) {
-    costs[is_reference ? 2 : 0] += error;
-    costs[1] += mixed(0, error);
+/* What one read adds, by whether it shows the reference and by the cost of its being wrong. */
+static Tally observations[2][MAX_READ_EVIDENCE + 1];
+static const Tally ONLY_DEPTH = {1};
+
+void prepare_confidence(void) {
+    for (int32_t error = 0; error <= MAX_READ_EVIDENCE; error++) {
+        observations[false][error] = (Tally){1, error, mixed(0, error), 0};
+        observations[true][error] = (Tally){1, 0, mixed(0, error), error};
+    }
 }
 
-/* For each base, where the longest repeat that begins right after it ends. */
-static int32_t *find_repeat_ends(Arena *arena, const Pile *pile) {
-    int32_t *ends = NEW(arena, int32_t, pile->length), runs[MAX_PERIOD + 1] = {0};
-    for (int32_t at = pile->length - MAX_PERIOD - 1; at > 0; at--) {
-        for (int period = 1; period <= MAX_PERIOD; period++) {
-            runs[period] = pile->reference[at] == pile->reference[at + period] ? MIN(runs[period] + 1, MAX_SLIDE) : 0;
-            ends[at - 1] = MAX(ends[at - 1], at + runs[period]);
-        }
+/* Where the longest repeat that begins right after a base ends. It never lies before that of the base before. */
+static int32_t repeat_end(const uint8_t *reference, int32_t at) {
+    int32_t longest = 0;
+    for (int period = 1; period <= MAX_PERIOD; period++) {
+        int32_t run = 0;
+        while (run < MAX_SLIDE && reference[at + 1 + run] == reference[at + 1 + run + period]) run++;
+        longest = MAX(longest, run);
     }
-    return ends;
+    return at + 1 + longest;
+}
+
+/* The end of those bases in `part` after which the read would show an indel. */
+static int32_t anchored_end(const uint8_t *reference, const Read *read, Step step, Span part) {
+    int32_t step_end = step.position + step.length;
+    if (step_end < read->end) return part.end;
+    int32_t end = MIN(part.end, step_end - ANCHOR);
+    while (end > part.start && repeat_end(reference, end - 1) + ANCHOR > step_end) end--;
+    return end;
+}
+
+static void add_bases(const uint8_t *reference, const Read *read, Step step, Span part, Tally *tally) {
+    int32_t limit = evidence_limit(read);
+    const Read own = *read; /* A copy, which the writes cannot touch. */
+    for (int32_t at = part.start, offset = step.offset + at - step.position; at < part.end; at++, offset++) {
+        uint8_t base = read_base(&own, offset);
+        int32_t error = MIN(mismatch_costs[own.qualities[offset]], limit);
+        if (__builtin_expect(base == reference[at] && base != BASE_N, true))
+            *tally++ += observations[true][error];
+        else if (base == BASE_N || reference[at] == BASE_N)
+            *tally++ += ONLY_DEPTH;
+        else
+            *tally++ += observations[!differs(base, reference[at])][error];
+    }
 }
 
 void measure_confidence(Arena *arena, const Pile *pile, Span span, Confidence *confidences) {
-    const int32_t *repeat_ends = find_repeat_ends(arena, pile);
     Place *places = NEW(arena, Place, pile->length);
-    IndelConfidence *indels = NEW(arena, IndelConfidence, span.end - span.start);
+    Tally *bases = (Tally *)confidences;
+    Tally *indels = NEW(arena, Tally, span.end - span.start); /* Of one that begins after the base. */
     describe_places(pile->reference, pile->length, places);
 
     for (const Read *read = pile->reads; read < pile->reads + pile->read_count; read++) {
@@ -44,29 +72,23 @@ void measure_confidence(Arena *arena, const Pile *pile, Span span, Confidence *c
             Event event;
             if ((step.kind == INSERTED || step.kind == DELETED) && indel_of_step(&event, pile->reference, read, step) &&
                 event.start > unseen.start && event.start <= unseen.end)
-                add_observation(indels[event.start - 1 - span.start].costs, false, MIN(event.error, limit));
-            if (step.kind != ALIGNED && step.kind != DELETED) continue;
+                indels[event.start - 1 - span.start] += observations[false][MIN(event.error, limit)];
             Span part = aligned_within(read, step, unseen);
-            for (int32_t at = part.start, offset = step.offset + at - step.position; at < part.end; at++, offset++) {
-                Confidence *confidence = &confidences[at - span.start];
-                int32_t gap_error = MIN(places[at + 1].opening, limit);
-                confidence->depth++;
-                if (step.kind == DELETED) {
-                    add_observation(confidence->costs, false, MIN(MIN(DELETED_BASE, places[at].opening), limit));
-                    continue;
-                }
-                uint8_t base = read_base(read, offset);
-                if (pile->reference[at] != BASE_N && base != BASE_N)
-                    add_observation(confidence->costs, !differs(base, pile->reference[at]),
-                                    MIN(mismatch_costs[read->qualities[offset]], limit));
-                if (repeat_ends[at] + ANCHOR <= step.position + step.length || step.position + step.length < read->end)
-                    add_observation(indels[at - span.start].costs, true, gap_error);
+            if (part.start >= part.end) continue;
+            if (step.kind == DELETED) {
+                for (int32_t at = part.start; at < part.end; at++)
+                    bases[at - span.start] += observations[false][MIN(MIN(DELETED_BASE, places[at].opening), limit)];
+            } else if (step.kind == ALIGNED) {
+                add_bases(pile->reference, read, step, part, &bases[part.start - span.start]);
+                for (int32_t at = part.start, end = anchored_end(pile->reference, read, step, part); at < end; at++)
+                    indels[at - span.start] += observations[true][MIN(places[at + 1].opening, limit)];
             }
         }
     }
     for (int32_t i = 0; i < span.end - span.start; i++) {
-        int32_t *costs = confidences[i].costs;
-        const int32_t *of_indel = indels[i].costs;
-        if (of_indel[1] - of_indel[0] < costs[1] - costs[0]) memcpy(costs, of_indel, sizeof indels[i].costs);
+        Tally of_base = bases[i], of_indel = indels[i];
+        int32_t is_weaker = -(of_indel[ONE_COPY] - of_indel[NO_COPY] < of_base[ONE_COPY] - of_base[NO_COPY]);
+        Tally replaced = (Tally){0, -1, -1, -1} & is_weaker;
+        bases[i] = (of_indel & replaced) | (of_base & ~replaced);
     }
 }

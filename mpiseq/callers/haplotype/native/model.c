@@ -56,18 +56,30 @@ static bool has_shorter_period(const uint8_t *unit, int period) {
     return false;
 }
 
+typedef int8_t Bases __attribute__((vector_size(16), aligned(1), may_alias));
+
+/* How many bases from `start` on are known to begin no run of `shortest_run` bases that recur after `period`. */
+static inline int32_t unrepeated(const uint8_t *sequence, int32_t start, int32_t length, int period, int shortest_run) {
+    int32_t at = start;
+    for (; at + (int32_t)sizeof(Bases) + shortest_run + period <= length; at += sizeof(Bases)) {
+        union { Bases each; uint64_t halves[2]; } recurs = {~(Bases){0}};
+        for (const uint8_t *base = sequence + at; base < sequence + at + shortest_run; base++)
+            recurs.each &= *(const Bases *)base == *(const Bases *)(base + period);
+        if (recurs.halves[0]) return at - start + __builtin_ctzll(recurs.halves[0]) / 8;
+        if (recurs.halves[1]) return at - start + 8 + __builtin_ctzll(recurs.halves[1]) / 8;
+    }
+    return at - start;
+}
+
 void describe_places(const uint8_t *sequence, int32_t length, Place *places) {
     for (int32_t i = 0; i < length; i++) places[i] = (Place){sequence[i], GAP_OPENING, GAP_EXTENSION, BASE_N};
     for (int period = 1; period <= MAX_PERIOD; period++) {
-        int32_t run = 0, shortest_run = MAX(3, period + 1);
-        for (int32_t i = period; i <= length; i++) {
-            bool repeats = i < length && sequence[i] == sequence[i - period];
-            if (run >= shortest_run && !repeats) {
-                Span repeat = {i - run - period, i};
-                if (is_definite(sequence[repeat.start]) && !has_shorter_period(sequence + repeat.start, period))
-                    mark_repeat(sequence, repeat, period, places);
-            }
-            run = (run + 1) * repeats;
+        int shortest_run = MAX(3, period + 1);
+        for (int32_t start = 0, run; start + period < length; start += run + 1) {
+            start += unrepeated(sequence, start, length, period, shortest_run);
+            for (run = 0; start + run + period < length && sequence[start + run] == sequence[start + run + period];) run++;
+            if (run >= shortest_run && is_definite(sequence[start]) && !has_shorter_period(sequence + start, period))
+                mark_repeat(sequence, (Span){start, start + run + period}, period, places);
         }
     }
 }
