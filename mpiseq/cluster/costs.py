@@ -19,6 +19,8 @@ DEFAULTS = Path(__file__).with_name("costs.json")
 _NEEDED_STAGES = {"align", "sort", "call", "gather"}
 # With less of the reads at a second depth, a few piles would decide what follows the reference.
 _LEAST_DEEP_SHARE = 0.03
+# This much counts as fixed, or a small reference's overhead would be scaled up to a genome's.
+_SECONDS_TO_LOAD_ANY_INDEX = 0.5
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ class Costs:
     reference_bases: int = 0
     """0 if that was not recorded. `start_seconds` then includes loading the index."""
     index_seconds: float = 0
-    """Wall time to load it."""
+    """The wall time to load its index, beyond what any index takes."""
     known_sites_bytes: int = 0
     sites: StageCost = StageCost()
     calling: Calling = Calling()
@@ -125,7 +127,8 @@ class Costs:
         ended = max(stage["start_seconds"] + stage["seconds"] for stage in stages.values())
         # A reader keeps its own share of the chunks.
         sent_share = 1 - 1 / max(2, run["ranks"])
-        sites, index_seconds = stages.get("sites", {}), run.get("index_load_seconds") or 0
+        sites = stages.get("sites", {})
+        index_seconds = max(0, (run.get("index_load_seconds") or 0) - _SECONDS_TO_LOAD_ANY_INDEX)
         not_fixed = sites.get("seconds", 0) + index_seconds + sum(run.get("step_seconds", {}).values())
         return cls(
             bases=sum(sample["counts"]["bases"] for sample in samples),
