@@ -1,23 +1,34 @@
-"""The haplotype caller's tests again, with its native code built under AddressSanitizer and UBSan."""
+"""The tests of the haplotype caller and the index builder again, under AddressSanitizer and UBSan."""
 
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from mpiseq.callers.haplotype import _native
+import pytest
+
+from mpiseq.aligners.index.building import _native as builder
+from mpiseq.callers.haplotype import _native as caller
 from tests.jobs import ROOT, environment
 from tests.support import require
 
 SANITIZE = "-fsanitize=address,undefined -fno-sanitize-recover=all"
 
 
-def test_the_native_code_runs_clean(tmp_path, data):
+@pytest.mark.parametrize(
+    ("native", "tests"),
+    [
+        (caller, ["tests/test_pair_hmm.py", "tests/test_haplotype_caller.py"]),
+        (builder, ["tests/test_index_building.py"]),
+    ],
+    ids=["caller", "builder"],
+)
+def test_the_native_code_runs_clean(native, tests, tmp_path, data):
     for name in "mpiseq", "tests", "benchmarks":
         shutil.copytree(ROOT / name, tmp_path / name)
     for name in "setup.py", "setup.cfg", "README.md":
         shutil.copy(ROOT / name, tmp_path)
-    module = tmp_path / "mpiseq/callers/haplotype" / Path(_native.__file__).name
+    module = tmp_path / Path(native.__file__).relative_to(ROOT)
     module.unlink()
     for source in tmp_path.rglob("*.pyx"):
         if source.parent != module.parent:
@@ -37,7 +48,6 @@ def test_the_native_code_runs_clean(tmp_path, data):
         "PYTHONMALLOC": "malloc",
     }
     assert run(
-        sys.executable, "-c", f"import {_native.__name__} as m; print(m.__file__)", **sanitized
+        sys.executable, "-c", f"import {native.__name__} as m; print(m.__file__)", **sanitized
     ) == str(module)
-    tests = "tests/test_pair_hmm.py", "tests/test_haplotype_caller.py"
     run(sys.executable, "-m", "pytest", "--capture=sys", "--no-skips", *tests, **sanitized)
