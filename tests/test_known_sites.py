@@ -26,6 +26,8 @@ HEADER = (
 # REF, ALT, INFO, the length of the span, and the ALTs that are plain indels.
 KINDS = [
     ("A", "C", "CIEND=1;XEND=99999", 1, []),
+    ("A", "C", "E;EEND=99999;END;NOTE=END=99999;E", 1, []),
+    ("A", "<DEL>", "E;END=.;END={end};E", 300, []),
     ("A", ".", "END=.", 1, []),
     ("at", "a,*", ".", 2, ["A"]),
     ("CAG", "C,CTAG,TT,CAT,<NON_REF>", "RS=1", 3, ["C", "CTAG"]),

@@ -47,7 +47,7 @@ def test_the_native_code_runs_clean(native, tests, tmp_path, data):
         "ASAN_OPTIONS": "detect_leaks=0",  # Python never frees its own objects.
         "PYTHONMALLOC": "malloc",
     }
-    assert run(
-        sys.executable, "-c", f"import {native.__name__} as m; print(m.__file__)", **sanitized
-    ) == str(module)
+    assert run(sys.executable, "-c", f"import {native.__name__} as m; print(m.__file__)", **sanitized) == str(
+        module
+    )
     run(sys.executable, "-m", "pytest", "--capture=sys", "--no-skips", *tests, **sanitized)

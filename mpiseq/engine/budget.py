@@ -1,7 +1,5 @@
 """How a rank's memory and cores are shared out."""
 
-import contextlib
-import ctypes
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -50,9 +48,3 @@ def fair_threads(cores: set[int], neighbours: Sequence[set[int]], quota: float |
     if quota is not None:
         share = min(share, quota / len(neighbours))
     return max(1, int(share + 1e-6))
-
-
-def release_freed_memory() -> None:
-    """Give the system what glibc keeps in threads' arenas, which the next stage's threads could not reuse."""
-    with contextlib.suppress(AttributeError):  # Other C libraries have no such call.
-        ctypes.CDLL(None).malloc_trim(0)

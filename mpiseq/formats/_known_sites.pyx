@@ -72,6 +72,20 @@ cdef inline bint is_letters(Text text) noexcept nogil:
     return text.size > 0
 
 
+cdef inline bint skip_past_end_key(Text* info) noexcept nogil:
+    """Looks for the key's first letter, which is far rarer in INFO than the separator."""
+    cdef const char* first = info.start
+    cdef Text before
+    cdef bint begins_item
+    while info.size > 0:
+        before = take(info, c'E')
+        begins_item = before.start[before.size - 1] == c';' if before.size else before.start == first
+        if begins_item and info.size >= 3 and memcmp(info.start, b"ND=", 3) == 0:
+            take(info, c'=')
+            return True
+    return False
+
+
 cdef Fault parse_row(Text line, Row* row) noexcept nogil:
     cdef Text[8] cells
     cdef Text item
@@ -89,13 +103,12 @@ cdef Fault parse_row(Text line, Row* row) noexcept nogil:
     if not is_letters(ref):
         return BAD_REF
     row.end = row.start + ref.size
-    while info.size > 0:
+    while skip_past_end_key(&info):
         item = take(&info, c';')
-        if item.size >= 4 and memcmp(item.start, b"END=", 4) == 0:
-            end = position(Text(item.start + 4, item.size - 4))
-            if end < 0 and not (item.size == 5 and item.start[4] == c'.'):
-                return BAD_END
-            row.end = max(row.end, end)
+        end = position(item)
+        if end < 0 and not (item.size == 1 and item.start[0] == c'.'):
+            return BAD_END
+        row.end = max(row.end, end)
     row.alleles = Text(ref.start, 0)
     while alts.size > 0:
         item = take(&alts, c',')

@@ -16,7 +16,7 @@ import numpy as np
 from mpiseq.arrays import I64
 from mpiseq.cluster import remote
 from mpiseq.cluster.urls import Location
-from mpiseq.engine import accounts
+from mpiseq.engine import accounts, heap
 from mpiseq.errors import InputError, MpiseqError
 from mpiseq.formats import _fastq, bgzf
 from mpiseq.formats.fastq import Chunk, malformed
@@ -25,7 +25,6 @@ from mpiseq.formats.samples import Lane
 
 _BLOCK_BYTES = 1 << 20
 _BLOCKS_AHEAD = 2
-_RECYCLED_BYTES = 24 << 20
 _LONGEST_RECORD_BYTES = 16 << 20
 # Every read counts as at least this many bases, so that a chunk of very short reads is bounded too.
 _LEAST_BASES_PER_READ = 20
@@ -46,9 +45,7 @@ def stream_chunks(
     A chunk ends with the template that brings it to `chunk_bases`. A rest of under half that joins the chunk
     before, because aligners estimate the insert size from each chunk.
     """
-    # glibc keeps up to twice the largest block that was freed (see mallopt). With less, the buffers go back to
-    # the kernel after each chunk, and page faults take a quarter of the time.
-    np.empty(_RECYCLED_BYTES // 2, np.uint8)
+    heap.recycle_buffers()
     files = [_RecordBuffer(path, inflating_threads) for path in lane.files]
     step = 2 if lane.interleaved else 1
     reported_position = 0

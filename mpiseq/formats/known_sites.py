@@ -6,6 +6,7 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 import zstandard
+from numpy.typing import NDArray
 
 from mpiseq.arrays import I64
 from mpiseq.engine.store import Blob, Store
@@ -47,26 +48,26 @@ class StoredRows(TypedDict):
 
 
 def store_rows(store: Store, group: str, rows: Rows) -> StoredRows:
-    order = np.argsort(rows.starts, kind="stable")
-    indel_order = order[rows.alleles.astype(np.bool_)[order]]
-    blobs = store.append(
-        group, "sites", *_pack(rows, order, with_alleles=False), *_pack(rows, indel_order, with_alleles=True)
-    )
+    indels = rows.starts[rows.may_be_indel], rows.ends[rows.may_be_indel], rows.alleles
+    blobs = store.append(group, "sites", *_pack(rows.starts, rows.ends), *_pack(*indels))
     return StoredRows(
         spans=StoredBlocks(blocks=blobs[0], table=blobs[1]),
         indels=StoredBlocks(blocks=blobs[2], table=blobs[3]),
     )
 
 
-def _pack(rows: Rows, order: I64, *, with_alleles: bool) -> tuple[bytearray, bytes]:
+def _pack(
+    all_starts: I64, all_ends: I64, alleles: NDArray[np.object_] | None = None
+) -> tuple[bytearray, bytes]:
+    order = np.argsort(all_starts, kind="stable")
     compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
     blocks = bytearray()
     table = []
     for first in range(0, len(order), _BLOCK_ROWS):
         chosen = order[first : first + _BLOCK_ROWS]
-        starts, ends = rows.starts[chosen], rows.ends[chosen]
+        starts, ends = all_starts[chosen], all_ends[chosen]
         numbers = np.concatenate([np.diff(starts, prepend=0), ends - starts]).astype("<i8").tobytes()
-        frame = compressor.compress(numbers + (b"\n".join(rows.alleles[chosen]) if with_alleles else b""))
+        frame = compressor.compress(numbers + (b"" if alleles is None else b"\n".join(alleles[chosen])))
         table.append((starts[0], ends.max(), len(chosen), len(blocks), len(frame), 0))
         blocks += frame
     return blocks, np.array(table, _BLOCK).tobytes()

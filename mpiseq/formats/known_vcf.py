@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xopen import xopen
 
-from mpiseq.arrays import I64
+from mpiseq.arrays import I64, Bool
 from mpiseq.errors import InputError
 from mpiseq.formats import _known_sites
 from mpiseq.formats.contigs import Contig, other_spelling, unknown_contig
@@ -30,8 +30,9 @@ class Rows(NamedTuple):
 
     starts: I64
     ends: I64
+    may_be_indel: Bool
     alleles: NDArray[np.object_]
-    """REF, a tab and ALT for the rows that may hold an indel, and None for the others."""
+    """REF, a tab and ALT of each row that may hold an indel."""
 
 
 def fingerprint(path: Path) -> str:
@@ -102,11 +103,11 @@ class RowReader:
                 f"{path} has a site at position {starts[beyond] + 1} of {names[places[beyond]]}, which has only "
                 f"{lengths[beyond]} bases in the reference. Use known sites made for this assembly."
             )
-        alleles = np.full(len(starts), None)
-        alleles[indel_rows] = np.array(indel_alleles, object)
+        may_be_indel = np.zeros(len(starts), np.bool_)
         # VCF puts telomeres just outside the contig.
-        alleles[starts < 0] = None
+        may_be_indel[indel_rows] = starts[indel_rows] >= 0
         starts, ends = np.maximum(starts, 0), np.minimum(ends, lengths)
         kept = (numbers >= 0) & (starts < ends)
         origins = numbers * CONTIG_STRIDE
-        return Rows((origins + starts)[kept], (origins + ends)[kept], alleles[kept])
+        alleles = np.fromiter(indel_alleles, object)[(may_be_indel & kept)[indel_rows]]
+        return Rows((origins + starts)[kept], (origins + ends)[kept], may_be_indel[kept], alleles)

@@ -15,7 +15,7 @@ from mpiseq.formats.text import explaining_read_errors
 _BGZF_HEADER = re.compile(rb"\x1f\x8b\x08\x04.{6}\x06\x00BC\x02\x00(..)", re.DOTALL)
 _BGZF_HEADER_BYTES = 18
 _LARGEST_BLOCK = 1 << 16
-_BATCH_BYTES = 4 << 20
+_BATCH_BYTES = 1 << 20
 
 
 class ByteRange(NamedTuple):
@@ -30,25 +30,28 @@ class ByteRange(NamedTuple):
     stop: int
 
     def batches(self) -> Iterator[bytes]:
-        """Its lines, a few megabytes at a time."""
+        """Its lines, about a megabyte at a time."""
         with explaining_read_errors(self.path), self.path.open("rb") as file:
             blocks = self._bgzf_blocks(file) if self.is_bgzf else self._plain_blocks(file)
-            batch = bytearray()
+            batch: list[bytes] = []
+            size = 0
             has_begun = self.start == 0
             for offset, text in blocks:
                 if offset >= self.stop and not has_begun:
                     return
                 if offset >= self.stop and b"\n" in text:
-                    batch += text[: text.index(b"\n")]
+                    batch.append(text[: text.index(b"\n")])
                     break
                 if not has_begun:
                     _, newline, text = text.partition(b"\n")
                     has_begun = bool(newline)
-                batch += text
-                if len(batch) >= _BATCH_BYTES and b"\n" in text:
-                    lines, _, batch = batch.rpartition(b"\n")
-                    yield bytes(lines)
-            yield bytes(batch)
+                size += len(text)
+                if size >= _BATCH_BYTES and b"\n" in text:
+                    lines, _, text = text.rpartition(b"\n")
+                    yield b"".join([*batch, lines])
+                    batch, size = [], len(text)
+                batch.append(text)
+            yield b"".join(batch)
 
     def _plain_blocks(self, file: IO[bytes]) -> Iterator[tuple[int, bytes]]:
         offset = file.seek(self.start)
@@ -68,7 +71,7 @@ class ByteRange(NamedTuple):
             size = int.from_bytes(found[1], "little") + 1 if found else 0
             if size < len(bgzf.EOF):
                 raise EOFError(f"no bgzip block starts at byte {offset}")
-            yield offset, isal_zlib.decompress(header + file.read(size - len(header)), wbits=31)
+            yield offset, isal_zlib.decompress(header + file.read(size - len(header)), 31, _LARGEST_BLOCK)
             offset += size
 
 

@@ -17,8 +17,8 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from mpiseq.cluster import checks, folders, launch, resources
 from mpiseq.cluster.node_copies import NodeCopy, Original, node_copy
-from mpiseq.engine import accounts, children
-from mpiseq.engine.budget import Budget, default_memory, default_threads, fair_threads, release_freed_memory
+from mpiseq.engine import accounts, children, heap
+from mpiseq.engine.budget import Budget, default_memory, default_threads, fair_threads
 from mpiseq.engine.checkpoint import SECONDS_TO_WAIT_FOR_LOCK, Checkpoint
 from mpiseq.engine.dispatch import Policy
 from mpiseq.engine.queue import run_tasks
@@ -204,7 +204,8 @@ class Job:
         activity = self.monitor.activity
         activity.begin_stage()
         with accounts.charged_to(accounts.PER_RANK):
-            release_freed_memory()
+            heap.release_freed_memory()
+            heap.recycle_buffers()
         if history := self.monitor.history:
             history.begin_stage(name, start)
         with self.progress.meter(name, total, unit) as meter:

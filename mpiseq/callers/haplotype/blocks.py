@@ -33,7 +33,9 @@ DECLARATIONS: Final = (
 )
 
 
-def reference_blocks(reference: Reference, place: Interval, confidence: I32, wanted: Bool, ploidy: int) -> Calls:
+def reference_blocks(
+    reference: Reference, place: Interval, confidence: I32, wanted: Bool, ploidy: int
+) -> Calls:
     """The blocks over the `wanted` bases of a place that starts at a multiple of GRID.
 
     As in GATK, a block has the median depth of its bases, and the lowest of each PL.

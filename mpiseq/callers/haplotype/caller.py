@@ -106,7 +106,9 @@ class HaplotypeCaller(Caller):
 
     def _lines(self, contig: int, called: Sequence[Site]) -> Calls:
         name = self._reference.contigs[contig].name
-        entries = sorted((Interval(contig, site.start, site.end), site.line(name, self._gvcf)) for site in called)
+        entries = sorted(
+            (Interval(contig, site.start, site.end), site.line(name, self._gvcf)) for site in called
+        )
         stats = count_changes(site.alleles for site in called if not site.filters)
         return Calls.of_lines([line for _, line in entries], [place for place, _ in entries], stats, [])
 
