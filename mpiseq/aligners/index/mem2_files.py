@@ -35,9 +35,9 @@ def write(prefix: Path, bases_below: list[int], runs: Iterable[Rows]) -> None:
         file.write(np.array([count, *bases_below], np.int64).data)
         for rows in runs:
             _kernels.set_counts(rows.blocks, counts)
-            for section, array in enumerate((rows.blocks, rows.high, rows.low)):
+            for section, content in enumerate((rows.blocks.data, rows.high.data, rows.low.data)):
                 file.seek(offsets[section])
-                offsets[section] += file.write(array.data)
+                offsets[section] += file.write(content)
             if rows.sentinel is not None:
                 file.seek(sentinel_offset)
                 file.write((row + rows.sentinel).to_bytes(8, "little"))
