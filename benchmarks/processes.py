@@ -47,16 +47,9 @@ def rank_memory(rank: int) -> int:
 
 
 def node_memory(pid: int) -> int:
-    """The private bytes of a process and all below it, and once each, the shared memory that they map."""
-    processes, shared = [pid, *descendants(pid)], {}
-    for process in processes:
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError, PermissionError):
-            for line in Path(f"/proc/{process}/maps").read_text().splitlines():
-                if " /dev/shm/" in line:
-                    with contextlib.suppress(FileNotFoundError):
-                        status = Path(line.split(maxsplit=5)[5]).stat()
-                        shared[status.st_ino] = 512 * status.st_blocks
-    return sum(map(_private_bytes, processes)) + sum(shared.values())
+    """The private bytes of a process and all below it, and once, the shared memory of the one that maps most."""
+    processes = [pid, *descendants(pid)]
+    return sum(map(_private_bytes, processes)) + max(_resident(one, "RssShmem:") for one in processes)
 
 
 def disk_held(folder: Path, pid: int) -> int:
@@ -77,6 +70,10 @@ def disk_held(folder: Path, pid: int) -> int:
 
 
 def _private_bytes(pid: int) -> int:
+    return _resident(pid, "RssAnon:")
+
+
+def _resident(pid: int, kind: str) -> int:
     """Nothing for a child that has not yet replaced its parent's image, whose pages it shares."""
     try:
         # In this order, or a child that replaced the image in between would count with its parent's size.
@@ -84,6 +81,6 @@ def _private_bytes(pid: int) -> int:
         words = Path(f"/proc/{pid}/status").read_text().split()
     except (FileNotFoundError, ProcessLookupError):
         return 0
-    if "RssAnon:" not in words or flags & _FORKED_WITHOUT_EXEC:
+    if kind not in words or flags & _FORKED_WITHOUT_EXEC:
         return 0
-    return int(words[words.index("RssAnon:") + 1]) * 1024
+    return int(words[words.index(kind) + 1]) * 1024

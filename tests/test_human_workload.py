@@ -1,7 +1,11 @@
 """The human-shaped workload: its plan at full size, and its files at the smallest."""
 
+import contextlib
 import gzip
+import os
 import shutil
+import subprocess
+import sys
 from collections import Counter
 
 import pysam
@@ -13,6 +17,8 @@ from benchmarks.human.genome import Genome
 from benchmarks.human.layout import FULL_BASES, MIN_BASES, Kind, places_of, plan
 from benchmarks.human.reads import ReadSet
 from benchmarks.human.sequence import chromosome_20
+from benchmarks.processes import node_memory
+from mpiseq.aligners.index import memory_file
 from mpiseq.simulation.genome import reverse_complement
 
 PAIRS = 10_000
@@ -130,3 +136,19 @@ def test_a_digest_sees_records_and_no_header(tmp_path):
         return digest_of_records(tmp_path / "calls.vcf.gz")
 
     assert digest(b"#a\nchr1\t1\n") == digest(b"#b\n#c\nchr1\t1\n") != digest(b"#a\nchr1\t2\n")
+
+
+def test_a_nodes_memory_counts_a_file_in_memory_once():
+    size = 256 << 20
+    program = (
+        "import mmap, sys; pages = mmap.mmap(int(sys.argv[1]), 0); pages[:: mmap.PAGESIZE];"
+        "print(flush=True); sys.stdin.read()"
+    )
+    before = node_memory(os.getpid())
+    with memory_file.created("index", size) as memory, contextlib.ExitStack() as stack:
+        for _ in range(2):
+            command = [sys.executable, "-c", program, str(memory.fileno())]
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+            reader = stack.enter_context(subprocess.Popen(command, pass_fds=[memory.fileno()], **pipes))
+            reader.stdout.readline()
+        assert node_memory(os.getpid()) - before == pytest.approx(size, rel=0.25)

@@ -33,7 +33,7 @@ from mpiseq.per_file.inputs import name_outputs
 _OTHER_ALIGNERS_SLOWDOWN = 4.5
 # Reading a BAM file and joining its mates was not measured, and is put at this share of aligning.
 _INGESTING_SHARE = 0.2
-_INDEX_CPU_SECONDS_PER_BASE = 0.45e-6
+_INDEX_CPU_SECONDS_PER_BASE = 0.2e-6
 # Other programs' builders were not measured.
 _TOOL_INDEX_CPU_SECONDS_PER_BASE = 1.25e-6
 _BUILD_THEIR_OWN_INDEX = ("bowtie2", "minimap2")
