@@ -17,7 +17,7 @@ from mpiseq.formats import bgzf
 MAX_CONTIG_LENGTH = 2**31 - 1
 LINE_WIDTH = 60
 
-_BLOCK_BYTES = 1 << 22
+_BLOCK_BYTES = 1 << 18
 _IUPAC_AND_MASK = b"ACGTNRYSWKMBDHVX"
 _BLANKS = b" \t\n"
 _NOT_A_BASE = 0

@@ -10,8 +10,9 @@ from mpiseq.aligners.index import _kernels
 from mpiseq.aligners.index.layout import part
 from mpiseq.aligners.index.prepared import PreparedReference
 from mpiseq.aligners.index.store import Progress
+from mpiseq.aligners.index.workers import while_reading
 from mpiseq.arrays import I64, U8
-from mpiseq.formats.fasta import read_fasta
+from mpiseq.formats.fasta import FastaRecord, read_fasta
 
 _BWA_SEED = 11
 
@@ -46,13 +47,20 @@ def pack(reference: PreparedReference, progress: Progress) -> PackedReference:
     pac[-1] = length % 4
     random_state = _BWA_SEED << 16 | 0x330E  # As srand48 sets it.
     offset = 0
-    annotations, holes = [], []
-    for name, bases in read_fasta(reference.fasta, partial(progress, "packing the reference")):
+    holes: list[str] = []
+
+    def add(record: FastaRecord) -> str:
+        """Returns the contig's lines of the `.ann`."""
+        nonlocal random_state, offset
+        name, bases = record
         random_state = _kernels.pack_bases(bases, pac, offset, random_state)
         runs = _kernels.ambiguous_runs(bases)
-        annotations.append(f"0 {name} (null)\n{offset} {len(bases)} {len(runs)}\n")
-        holes += [f"{offset + start} {size} {bases[start]:c}\n" for start, size in runs]
+        annotation = f"0 {name} (null)\n{offset} {len(bases)} {len(runs)}\n"
+        holes.extend(f"{offset + start} {size} {bases[start]:c}\n" for start, size in runs)
         offset += len(bases)
-    ann = f"{length} {contig_count} {_BWA_SEED}\n" + "".join(annotations)
+        return annotation
+
+    records = read_fasta(reference.fasta, partial(progress, "packing the reference"))
+    ann = f"{length} {contig_count} {_BWA_SEED}\n" + "".join(while_reading(add, records))
     amb = f"{length} {contig_count} {len(holes)}\n" + "".join(holes)
     return PackedReference(length, pac, ann, amb)

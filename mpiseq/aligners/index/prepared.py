@@ -5,7 +5,6 @@ import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any
 
 from mpiseq.aligners.index import store
 from mpiseq.aligners.index.layout import part
-from mpiseq.aligners.index.workers import workers
+from mpiseq.aligners.index.workers import while_reading
 from mpiseq.errors import InputError, ResourceError
 from mpiseq.formats.contigs import Contig
 from mpiseq.formats.fasta import FastaRecord, read_fasta, write_record
@@ -92,22 +91,12 @@ def _digest_of_file(fasta: Path, places: Sequence[Path], progress: store.Progres
         note = store.read_note(place / note_name)
         if note.get("stamp") == stamp:
             return str(note["digest"])
-    digest = _digest(_described(read_fasta(fasta, partial(progress, "checking the reference"))))
+    digest = _digest(while_reading(_describe, read_fasta(fasta, partial(progress, "checking the reference"))))
     if settled:
         with contextlib.suppress(OSError, ResourceError):  # The note only saves time.
             note_path = store.first_writable([place / note_name for place in places])
             store.write_note(note_path, stamp=stamp, digest=digest)
     return digest
-
-
-def _described(records: Iterable[FastaRecord]) -> Iterator[Contig]:
-    """Each contig's checksum is taken in a thread, while the next one is read."""
-    with workers(1) as pool:
-        pending: list[Future[Contig]] = []
-        for record in records:
-            yield from map(Future.result, pending)
-            pending = [pool.submit(_describe, record)]
-        yield from map(Future.result, pending)
 
 
 def _describe(record: FastaRecord) -> Contig:
@@ -134,7 +123,7 @@ def _write_copy(fasta: Path, digest: str, progress: store.Progress, folder: Path
                 yield record
                 fai_lines.append(write_record(file, record))
 
-    contigs = list(_described(copied()))
+    contigs = list(while_reading(_describe, copied()))
     if _digest(contigs) != digest:
         raise InputError(f"{fasta} changed while it was being read. Run again when it is complete.")
     part(copy, ".fai").write_text("".join(fai_lines))
