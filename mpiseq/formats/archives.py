@@ -1,7 +1,6 @@
 """tar and zip files. No member is ever written outside the folder that it is unpacked in."""
 
 import contextlib
-import lzma
 import os
 import shutil
 import stat
@@ -148,7 +147,7 @@ def reading(archive: Path) -> Iterator[None]:
     with explaining_read_errors(archive):
         try:
             yield
-        except (tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, NotImplementedError) as error:
+        except (tarfile.TarError, zipfile.BadZipFile, NotImplementedError) as error:
             raise EOFError(error) from error
 
 

@@ -2,17 +2,16 @@
 
 import codecs
 import re
-import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
-from isal.igzip_lib import IsalError
 from xopen import xopen
 
 from mpiseq.errors import InputError
 from mpiseq.formats import bgzf
+from mpiseq.formats.text import READ_ERRORS
 
 MAX_CONTIG_LENGTH = 2**31 - 1
 LINE_WIDTH = 60
@@ -84,7 +83,7 @@ def _blocks_of_lines(path: Path, progress: Callable[[int, int], None]) -> Iterat
                 yield (block + file.readline()).replace(b"\r", b"\n")
                 progress(raw.tell(), size)
                 block = file.read(_BLOCK_BYTES)
-    except (EOFError, OSError, IsalError, zlib.error) as error:  # type: ignore[misc]  # isal's stub is off.
+    except READ_ERRORS as error:
         if isinstance(error, OSError) and error.strerror:
             raise InputError(f"cannot read the reference {path}: {error.strerror}") from error
         raise InputError(f"{path} is cut short or damaged ({error}). Copy or download it again.") from error

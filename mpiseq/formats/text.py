@@ -1,9 +1,12 @@
 """Small text files that people write."""
 
 import contextlib
+import lzma
+import sys
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, Final
 
 from isal.igzip_lib import IsalError
 from xopen import xopen
@@ -11,12 +14,20 @@ from xopen import xopen
 from mpiseq.cluster.urls import Location
 from mpiseq.errors import InputError
 
+if sys.version_info >= (3, 14):
+    from compression.zstd import ZstdError
+else:
+    from backports.zstd import ZstdError
+
+READ_ERRORS: Final[tuple[Any, ...]] = EOFError, OSError, IsalError, zlib.error, lzma.LZMAError, ZstdError
+"""What reading a file through `xopen` can raise."""
+
 
 @contextlib.contextmanager
 def explaining_read_errors(path: Location) -> Iterator[None]:
     try:
         yield
-    except (EOFError, OSError, IsalError, zlib.error) as error:  # type: ignore[misc]  # isal's stub is off.
+    except READ_ERRORS as error:
         if isinstance(error, OSError) and error.strerror:
             raise InputError(f"cannot read {path}: {error.strerror}.") from error
         raise InputError(f"{path} is cut short or damaged ({error}). Copy or download it again.") from error

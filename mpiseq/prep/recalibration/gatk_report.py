@@ -1,14 +1,14 @@
 """GATK's report format, version 1.1: named tables in columns of fixed width."""
 
 import re
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
-from isal.igzip_lib import IsalError
 from xopen import xopen
+
+from mpiseq.formats.text import READ_ERRORS
 
 _REPORT = "#:GATKReport.v1.1:"
 _TABLE = "#:GATKTable:"
@@ -36,7 +36,7 @@ def read_report(path: Path) -> dict[str, dict[str, list[str]]]:
             tables = dict(_read_table(line, file) for line in file if line.strip())
     except UnicodeDecodeError as error:
         raise ValueError("it is not UTF-8 text") from error
-    except (EOFError, OSError, IsalError, zlib.error) as error:  # type: ignore[misc]  # isal's stub is off.
+    except READ_ERRORS as error:
         raise ValueError(
             getattr(error, "strerror", None) or f"it is cut short or damaged ({error})"
         ) from error
