@@ -75,6 +75,14 @@ def test_a_step_logs_its_time_left_and_is_timed(log):
     assert progress.step_seconds == {"sorting suffixes": 60}
 
 
+def test_a_step_may_learn_its_total_after_it_starts(log):
+    with log.progress().steps() as steps:
+        steps("ranking", 0, 1)
+        log.now += 60
+        steps("ranking", 750, 1000)
+        assert log.lines[-1] == "ranking: 75%  0:00:20 left"
+
+
 def test_a_step_shows_its_time_left_on_a_terminal(log):
     log.isatty = lambda: True
     with pytest.raises(KeyboardInterrupt), log.progress().steps() as steps:

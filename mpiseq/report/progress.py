@@ -185,6 +185,7 @@ class Steps:
             self._meter = self._stack.enter_context(self._progress.meter(step, total or None))
             self._stack.callback(self._note_time, self._meter)
             self._meter.skip(done)  # That much was done before the meter's clock began.
+        self._meter.total = total or None
         self._meter.advance(done - self._meter.done)
 
     def _note_time(self, meter: Meter) -> None:
