@@ -7,7 +7,9 @@ import pytest
 
 from mpiseq.aligners.index import IndexKind, ensure_index, prepare_reference
 from mpiseq.aligners.index.building import Budget, _native, building_memory, sorter
+from mpiseq.cluster.resources import own_cores
 from mpiseq.errors import InputError, ResourceError
+from tests import jobs
 from tests.jobs import error_of, mpiseq
 from tests.support import require
 from tests.test_index import assert_checksums, bases, contents, quiet, write_fasta
@@ -163,3 +165,22 @@ def test_progress_only_advances_and_reaches_the_end(tmp_path, monkeypatch):
     for seen in shares.values():
         assert seen == sorted(seen)
         assert seen[-1] == 1
+
+
+def test_a_job_builds_on_the_cores_of_all_the_nodes_bound_ranks(simulated, tmp_path):
+    if own_cores() < 2:
+        pytest.skip("one core cannot show binding")
+    hook = """if True:
+        import os, pathlib
+        from mpiseq.aligners.index import ensure
+        real = ensure.sorted_rows
+        def sorted_rows(packed, threads, *more):
+            pathlib.Path(__file__).with_name("seen").write_text(f"{threads} on {len(os.sched_getaffinity(0))}")
+            return real(packed, threads, *more)
+        ensure.sorted_rows = sorted_rows
+    """
+    (tmp_path / "sitecustomize.py").write_text(hook)
+    words = "align", *jobs.reads_of(simulated), "--unsorted", "--index-dir", tmp_path, "-o", tmp_path / "out"
+    bound = [*jobs.mpich(2), "-bind-to", "hwthread"]
+    jobs.mpiseq(*words, launcher=bound, env={"PYTHONPATH": f"{tmp_path}:{jobs.ROOT}"})
+    assert (tmp_path / "seen").read_text() == "2 on 2"

@@ -49,7 +49,7 @@ def test_the_index_job_takes_ample_memory_where_there_is_enough():
     work = IndexWork([], cpu_seconds=1400, least_memory=5 * GIB, disk=0)
     ample = size_index_job(work, None, CLUSTER)
     assert (ample.partition, ample.node_memory, ample.seconds) == ("normal", 11 * GIB, 6500)
-    assert size_index_job(work, "small", CLUSTER).node_memory == 6 * GIB
+    assert size_index_job(work, "small", CLUSTER).node_memory == 7.25 * GIB  # It uses 80% of that.
 
 
 def test_memory_is_not_asked_for_where_slurm_does_not_count_it():

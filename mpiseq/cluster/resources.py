@@ -1,5 +1,6 @@
 """What this process may use of its node: memory and cores."""
 
+import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -35,6 +36,17 @@ def out_of_memory_kills() -> int:
 
 def usable_cores() -> set[int]:
     return os.sched_getaffinity(0)
+
+
+@contextlib.contextmanager
+def running_on(cores: set[int]) -> Iterator[None]:
+    """Moves this thread, and those that it starts, to as many of these cores as its cgroup allows."""
+    before = usable_cores()
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
 
 
 def own_cores() -> int:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from mpiseq.aligners.index.ensure import SHARE_OF_FREE_MEMORY
 from mpiseq.cluster import model
 from mpiseq.cluster.costs import Costs
 from mpiseq.cluster.slurm import NodeType
@@ -117,7 +118,8 @@ def size_index_job(work: IndexWork, partition: str | None, cluster: Sequence[Nod
     kinds = _candidates(cluster, partition)
     seconds = _SECONDS_TO_START + _TIME_MARGIN * work.cpu_seconds
     kinds.sort(key=lambda kind: (kind.has_gpus, max(1, seconds / kind.time_limit)))
-    for memory in (2 * work.least_memory + _GIB, work.least_memory + _GIB):
+    enough = math.ceil(work.least_memory / SHARE_OF_FREE_MEMORY)
+    for memory in (2 * work.least_memory + _GIB, enough + _GIB):
         for kind in kinds:
             if memory <= kind.memory * _USABLE_SHARE:
                 threads, limit = min(_INDEX_THREADS, kind.cores), min(seconds, kind.time_limit)

@@ -65,6 +65,8 @@ class Node(NamedTuple):
     leader: int
     ranks: int
     fair_threads: int
+    cores: set[int]
+    """Those of all its ranks."""
 
 
 class Job:
@@ -130,9 +132,8 @@ class Job:
 
         def node(view: checks.RankView) -> Node:
             neighbours = [views[rank].cores for rank in members[view.host]]
-            return Node(
-                members[view.host][0], len(neighbours), fair_threads(view.cores, neighbours, view.quota)
-            )
+            threads = fair_threads(view.cores, neighbours, view.quota)
+            return Node(members[view.host][0], len(neighbours), threads, view.cores.union(*neighbours))
 
         (own,) = world.deal(lambda: [node(view) for view in views])
         return [view.host for view in views], own

@@ -17,7 +17,7 @@ from mpiseq.aligners.index.rows import Rows
 from mpiseq.cluster.resources import available_memory
 
 _PREFIX = "index"
-_SHARE_OF_FREE_MEMORY = 0.8
+SHARE_OF_FREE_MEMORY = 0.8
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def ensure_index(
     if prefix := find(kind):
         return Index(kind, prefix, size, "reused")
 
-    memory = memory or int(_SHARE_OF_FREE_MEMORY * available_memory())
+    memory = memory or int(SHARE_OF_FREE_MEMORY * available_memory())
     other_kind = IndexKind.BWA_MEM2 if kind is IndexKind.BWA else IndexKind.BWA
     source = find(other_kind) if converting_memory(reference.length) <= memory else None
     if not source:

@@ -22,7 +22,7 @@ from mpiseq.aligners.index import (
     shared_index,
 )
 from mpiseq.aligners.index.segment import Segment
-from mpiseq.cluster.resources import usable_cores
+from mpiseq.cluster.resources import own_cores, running_on
 from mpiseq.engine import accounts
 from mpiseq.engine.queue import tasks_per_rank
 from mpiseq.errors import ResourceError
@@ -50,8 +50,8 @@ def loaded_index(job: Job, aligner: Aligner, reference: PreparedReference) -> It
 
     def find_or_build() -> Index | ToolIndex | None:
         # The node's other ranks sleep meanwhile, so their cores are free.
-        with job.progress.steps() as steps:
-            return aligner.ensure_index(len(usable_cores()), steps)
+        with running_on(job.node.cores), job.progress.steps() as steps:
+            return aligner.ensure_index(own_cores(), steps)
 
     index = job.on_root(find_or_build)
     if index and job.options.scratch:
