@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 from mpiseq.aligners.index import IndexKind, ensure_index, prepare_reference, store
+from mpiseq.aligners.index.layout import part
+from mpiseq.aligners.index.outlook import look_at_reference
 
 BWA, MEM2 = IndexKind.BWA, IndexKind.BWA_MEM2
 TEXT = ">chr1\n" + "".join(random.Random(1).choices("ACGT", k=2000)) + "\n"
@@ -46,6 +48,10 @@ def index_of(fasta, kind=MEM2, index_dir=None):
     return index.prefix.parents[2], steps
 
 
+def quiet(step, done, total):
+    pass
+
+
 def beside(fasta):
     return fasta.with_name(fasta.name + ".mpiseq")
 
@@ -67,6 +73,28 @@ def test_an_index_beside_any_link_of_a_chain_is_found(fasta):
     index_of(middle, index_dir=beside(middle))
     assert index_of(middle) == index_of(link(fasta, "work/ref.fa", middle)) == (beside(middle), set())
     assert not beside(fasta).exists()
+
+
+def test_the_users_own_files_are_found_beside_a_link_in_the_middle(fasta):
+    middle, place = link(fasta, "project/ref.fa"), fasta.parent / "other"
+    index = ensure_index(prepare_reference(fasta, place, quiet), MEM2, threads=1, progress=quiet)
+    for suffix in MEM2.suffixes:
+        shutil.copyfile(part(index.prefix, suffix), part(middle, suffix))
+    part(middle, ".alt").write_text("chr1\n")
+    reference = prepare_reference(link(fasta, "work/ref.fa", middle), None, quiet)
+    assert reference.alt == part(middle, ".alt")
+    assert ensure_index(reference, MEM2, threads=1, progress=quiet).prefix == middle
+
+
+def test_an_older_file_moved_over_the_reference_is_not_taken_for_it(fasta):
+    older = fasta.with_name("older.fa")
+    older.write_text(">1\nACGT\n")
+    os.utime(older, (1, 1))
+    index_of(fasta)
+    assert look_at_reference(fasta, None).index(MEM2).action == "use"
+    older.replace(fasta)
+    outlook = look_at_reference(fasta, None)
+    assert (outlook.index(MEM2).action, outlook.length) == ("build", 4)
 
 
 def test_an_index_beside_the_target_survives_the_references_later_copy_there(fasta):
@@ -117,3 +145,12 @@ def test_another_users_folder_is_read_and_the_rest_goes_to_the_cache(fasta, fold
         assert index_of(fasta, BWA) == (beside(fasta), {"checking the reference"})
         assert index_of(fasta)[0] == cache
         assert index_of(fasta) == (cache, set())
+
+
+def test_looking_ahead_passes_over_another_users_closed_folder(fasta):
+    index_of(fasta)
+    beside(fasta).chmod(0o700)
+    with as_another_user():
+        assert look_at_reference(fasta, None).index(MEM2).action == "build"
+        cache, _ = index_of(fasta)
+        assert look_at_reference(fasta, None).index(MEM2).place.is_relative_to(cache)

@@ -1,6 +1,7 @@
 """What a job would find for a reference, and what it would have to make. Little is read, and nothing written."""
 
 import contextlib
+import glob
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,7 +56,7 @@ class ReferenceOutlook:
 
     def _stored_index(self, pattern: str) -> Path | None:
         folders = [place / self.stored.name for place in self.places] if self.stored else []
-        return next(filter(store.manifest, (path for f in folders for path in _folders_in(f, pattern))), None)
+        return next(filter(store.manifest, (path for f in folders for path in _stored_in(f, pattern))), None)
 
     def _seems_to_belong(self, prefix: Path, kind: IndexKind) -> bool:
         """By the files' sizes. A job compares their content."""
@@ -80,18 +81,20 @@ def look_at_reference(fasta: Path, index_dir: Path | None) -> ReferenceOutlook:
     return ReferenceOutlook(fasta, places, round(length), contigs, stored)
 
 
-def _folders_in(place: Path, pattern: str) -> list[Path]:
-    return [path for path in sorted(place.glob(pattern)) if path.suffix not in (".lock", ".partial")]
+def _stored_in(place: Path, pattern: str) -> list[Path]:
+    # Unlike Path.glob, this passes over another user's closed folders.
+    names = sorted(glob.glob(pattern, root_dir=place))  # noqa: PTH207
+    return [place / name for name in names if not name.endswith((".lock", ".partial"))]
 
 
 def _stored_copy(fasta: Path, places: tuple[Path, ...]) -> tuple[Path | None, dict[str, Any]]:
     """A FASTA is known by its stamp, or else by having been copied from this path since it last changed."""
     stamp = store.stamp([fasta])
-    notes = (store.read_note(path) for place in places for path in place.glob("stamps/*.json"))
+    notes = (store.read_note(path) for place in places for path in _stored_in(place, "stamps/*.json"))
     digests = {note.get("digest") for note in notes if note.get("stamp") == stamp}
-    for folder in (folder for place in places for folder in _folders_in(place, f"*.v{store.FORMAT_VERSION}")):
+    for folder in (folder for place in places for folder in _stored_in(place, f"*.v{store.FORMAT_VERSION}")):
         if note := store.manifest(folder):
-            is_newer = (folder / "manifest.json").stat().st_mtime >= fasta.stat().st_mtime
+            is_newer = (folder / "manifest.json").stat().st_mtime >= fasta.stat().st_ctime
             if note["digest"] in digests or (is_newer and Path(note["source"]).resolve() == fasta.resolve()):
                 return folder, note
     return None, {}
@@ -114,7 +117,7 @@ def _contigs_if_small(fasta: Path) -> list[Contig]:
 
 
 def _contigs_in_fai(fasta: Path) -> list[Contig]:
-    for fai in (part(path, ".fai") for path in (fasta, fasta.resolve())):
+    for fai in (part(path, ".fai") for path in store.chain_of_links(fasta)):
         with contextlib.suppress(OSError, ValueError):
             if fai.stat().st_mtime >= fasta.stat().st_mtime:
                 rows = (line.split("\t") for line in fai.read_text().splitlines())

@@ -78,10 +78,9 @@ def prepare_reference(fasta: Path, index_dir: Path | None, progress: store.Progr
 
 
 def user_prefixes(fasta: Path) -> list[Path]:
-    """Where a user's own index may be, in bwa's order: beside the FASTA, or beside the file it links to."""
-    return [
-        prefix for path in dict.fromkeys([fasta, fasta.resolve()]) for prefix in (part(path, ".64"), path)
-    ]
+    """Where a user's own index may be, in bwa's order: beside the FASTA, its target, or a link between."""
+    paths = dict.fromkeys([fasta, fasta.resolve(), *store.chain_of_links(fasta)])
+    return [prefix for path in paths for prefix in (part(path, ".64"), path)]
 
 
 def _digest_of_file(fasta: Path, places: Sequence[Path], progress: store.Progress) -> str:

@@ -30,11 +30,11 @@ def places_for(fasta: Path, index_dir: Path | None) -> tuple[Path, ...]:
         return (index_dir.absolute(),)
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
     # A link may be one task's own, as in Nextflow, so what is stored beside its target is of more use.
-    beside = [path.with_name(path.name + ".mpiseq") for path in reversed(_chain_of_links(fasta))]
+    beside = [path.with_name(path.name + ".mpiseq") for path in reversed(chain_of_links(fasta))]
     return *beside, cache / "mpiseq"
 
 
-def _chain_of_links(path: Path) -> list[Path]:
+def chain_of_links(path: Path) -> list[Path]:
     """A path, and each that it leads to in turn."""
     chain = [path]
     while path.is_symlink() and path.exists():
