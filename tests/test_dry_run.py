@@ -4,13 +4,15 @@ import json
 import os
 import re
 import shutil
+from pathlib import Path
 
+import pysam
 import pytest
 
 from mpiseq.aligners.index import IndexKind, ensure_index, prepare_reference
 from mpiseq.aligners.index.layout import part
 from mpiseq.cli import parse_arguments
-from mpiseq.cluster import resources
+from mpiseq.cluster import input_sizes, resources
 from mpiseq.errors import InputError, ResourceError, UsageError
 from mpiseq.workflows import room
 from tests import jobs, servers
@@ -108,6 +110,10 @@ def test_a_split_is_sized_by_its_manifest(dry):
         ("-r reads_1.fq.gz", InputError, "not a FASTA"),
         ("-2 missing.fq", InputError, "missing.fq"),
         ("-2 reads_1.fq.gz", InputError, "same file"),
+        ("-1 .", InputError, "directory"),
+        ("-1 ref.fa", InputError, "FASTA, not FASTQ"),
+        ("-1 empty.fq", InputError, "after record 0"),
+        ("--known-sites pipe", InputError, "not a regular file"),
         ("--known-sites ref.fa", InputError, "VCF header"),
         ("--targets missing.bed", InputError, "missing.bed"),
         ("--gvcf", UsageError, "gVCF"),
@@ -119,6 +125,8 @@ def test_a_split_is_sized_by_its_manifest(dry):
     ],
 )
 def test_it_refuses_what_the_job_would(dry, words, error, text):
+    os.mkfifo("pipe")
+    Path("empty.fq").touch()
     with pytest.raises(error, match=text):
         dry(words)
 
@@ -142,6 +150,21 @@ def test_it_takes_account_of_what_out_holds(dry, folder, simulated, finished_run
     checkpoint.unlink()
     with pytest.raises(UsageError, match="does not know it"):
         dry()
+
+
+@pytest.mark.parametrize("form", ["bam,level=1", "bam,level=9", "cram,seqs_per_slice=1000"])
+@pytest.mark.parametrize(("sampled", "error"), [(1 << 17, 0.1), (1 << 30, 0.001)])
+def test_alignments_are_sized_by_their_content(
+    simulated, finished_run, folder, monkeypatch, capfd, form, sampled, error
+):
+    monkeypatch.setattr(input_sizes, "_SAMPLED_BYTES", sampled)
+    bam = str(finished_run(simulated) / "S.bam")
+    pysam.samtools.view("-T", "ref.fa", "--output-fmt", form, "-o", "aligned", bam, catch_stdout=False)
+    with pysam.AlignmentFile(bam) as file:
+        bases = sum(read.query_length for read in file if not read.flag & 0x900)
+    capfd.readouterr()
+    assert input_sizes.bases_in_alignments(folder / "aligned") == pytest.approx(bases, rel=error)
+    assert not capfd.readouterr().err
 
 
 def test_it_prints_once_under_a_launcher(folder):

@@ -1,4 +1,4 @@
-"""What `mpiseq run` would work on, checked as far as that is quick. Nothing is written, and no pipe is opened."""
+"""What `mpiseq run` would work on, checked as far as that is quick. Nothing is written."""
 
 import contextlib
 from argparse import Namespace
@@ -18,6 +18,7 @@ from mpiseq.engine.checkpoint import FILE_NAME, Ledger
 from mpiseq.errors import ResourceError
 from mpiseq.formats import alignments
 from mpiseq.formats.contigs import Contig
+from mpiseq.formats.fastq_stream import stream_chunks
 from mpiseq.formats.known_vcf import check_header
 from mpiseq.formats.samples import Lane, ReadGroup, Sample
 from mpiseq.prep.recalibration import Table
@@ -94,9 +95,19 @@ def _samples(
         samples, bases = reads.split_samples(arguments, split), input_sizes.bases_in_split(split.manifest)
     else:
         samples = reads.fastq_samples(arguments, scratch)
-        bases = input_sizes.bases_in_lanes([lane for sample in samples for lane in sample.lanes])
+        lanes = [lane for sample in samples for lane in sample.lanes]
+        for lane in lanes:
+            _check_start(lane)
+        bases = input_sizes.bases_in_lanes(lanes)
     of_lanes = iter(bases)
     return [(sample, input_sizes.total([next(of_lanes) for _ in sample.lanes])) for sample in samples]
+
+
+def _check_start(lane: Lane) -> None:
+    """What is read from a pipe would be lost to the job."""
+    if all(isinstance(file, Path) and (file.is_file() or file.is_dir()) for file in lane.files):
+        with contextlib.closing(stream_chunks(lane, chunk_bases=1)) as chunks:
+            next(chunks)
 
 
 def _sample_in_alignments(arguments: Namespace, contigs: Sequence[Contig]) -> Sample:

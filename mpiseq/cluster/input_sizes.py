@@ -6,7 +6,8 @@ from pathlib import Path
 from xopen import xopen
 
 from mpiseq.cluster import remote
-from mpiseq.cluster.urls import Location
+from mpiseq.cluster.urls import Location, Url
+from mpiseq.formats import alignment_ranges, alignments
 from mpiseq.formats.fastq_files import file_sizes
 from mpiseq.formats.samples import Lane
 from mpiseq.formats.split import Manifest
@@ -14,7 +15,7 @@ from mpiseq.formats.text import explaining_read_errors
 
 SAMPLED_FILES = 16
 _SAMPLED_BYTES = 1 << 22
-_BAM_BYTES_PER_BASE = 0.5
+_GUESSED_BAM_BYTES_PER_BASE = 0.5
 
 
 def bases_in(location: Location, count: Callable[[bytes], int]) -> float:
@@ -60,7 +61,10 @@ def bases_in_split(manifest: Manifest) -> list[float | None]:
 
 
 def bases_in_alignments(location: Location) -> float:
-    return remote.stat(location).size / _BAM_BYTES_PER_BASE
+    if isinstance(location, Url):
+        return remote.stat(location).size / _GUESSED_BAM_BYTES_PER_BASE
+    source = alignments.inspect_alignments(location, contigs=None, sample="any")
+    return alignment_ranges.estimated_bases(source, _SAMPLED_BYTES)
 
 
 def total(bases: Sequence[float | None]) -> float | None:

@@ -6,7 +6,7 @@ import struct
 import tempfile
 from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO, Final, NamedTuple
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from mpiseq.errors import InputError
 from mpiseq.formats import _alignments, bgzf, cram
-from mpiseq.formats.alignments import AlignedInput, damaged
+from mpiseq.formats.alignments import AlignedInput, damaged, primary_bases
 from mpiseq.formats.blocks import cut_by_size
 from mpiseq.formats.records import Records
 from mpiseq.formats.sam import bam_header_size
@@ -65,6 +65,23 @@ class RangeReader(ABC):
 
 def range_reader(source: AlignedInput, fasta: Path, scratch: Path) -> RangeReader:
     return _CramReader(source, fasta, scratch) if source.is_cram else _BamReader(source)
+
+
+def estimated_bases(source: AlignedInput, sampled_bytes: int) -> float:
+    """Scaled up from the file's start."""
+    if not source.is_cram:
+        start = source.first_record >> 16
+        stop = min(source.size, start + sampled_bytes)
+        records, extent = _BamReader(source).read(ByteRange(start, stop, source.first_record))
+        sampled = (extent.end >> 16) - start if extent else 0
+        return primary_bases(records) * (source.size - start) / max(1, sampled)
+    sample: list[cram.Container] = []
+    for container in _containers(source):
+        sample.append(container)
+        if container.end - sample[0].start >= sampled_bytes:
+            break
+    start, stop = sample[0].start, sample[-1].end
+    return sum(container.bases for container in sample) * (source.size - start) / (stop - start)
 
 
 class _BamReader(RangeReader):
@@ -200,11 +217,7 @@ class _CramReader(RangeReader):
         self._scratch = scratch.absolute()
 
     def survey(self, range_bytes: int) -> tuple[list[ByteRange], int]:
-        with self._source.path.open("rb") as file:
-            try:
-                found = list(cram.containers(file))
-            except ValueError as error:
-                raise damaged(self._source.path, error) from None
+        found = list(_containers(self._source))
         sizes = np.array([c.bases * 3 // 2 + c.records * _BYTES_BESIDES_BASES for c in found], np.int64)
         runs = cut_by_size(sizes, range_bytes)
         return [ByteRange(found[start].start, found[stop - 1].end) for start, stop in runs], int(sizes.sum())
@@ -231,6 +244,14 @@ class _CramReader(RangeReader):
         if len(records) != promised:
             raise damaged(path, f"{len(records)} records after byte {part.start:,} should be {promised}")
         return records, None
+
+
+def _containers(source: AlignedInput) -> Iterator[cram.Container]:
+    with source.path.open("rb") as file:
+        try:
+            yield from cram.containers(file)
+        except ValueError as error:
+            raise damaged(source.path, error) from None
 
 
 def _decode(folder: Path, fasta: Path) -> bool:

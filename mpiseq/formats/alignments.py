@@ -172,6 +172,7 @@ def _identity(file: BinaryIO) -> dict[str, Any]:
 def _read_header(path: Path, file: BinaryIO, is_cram: bool) -> _Header:
     import pysam
 
+    verbosity = pysam.set_verbosity(0)  # Or htslib calls a CRAM file's missing index an error.
     try:
         # By descriptor, because htslib gives some characters in a name a meaning.
         with pysam.AlignmentFile(f"/proc/self/fd/{file.fileno()}", check_sq=False) as source:
@@ -184,6 +185,8 @@ def _read_header(path: Path, file: BinaryIO, is_cram: bool) -> _Header:
         raise InputError(f"the header of {path} is not UTF-8. Replace it with `samtools reheader`.") from None
     except (OSError, ValueError) as error:
         raise InputError(f"{path} has no BAM or CRAM header that can be read ({error}).") from None
+    finally:
+        pysam.set_verbosity(verbosity)
     described = (_fields(line) for line in lines if line.startswith("@SQ\t"))
     checksums = {fields.get("SN"): fields.get("M5", "").lower() for fields in described}
     return _Header(lines, [Contig(name, size, checksums.get(name, "")) for name, size in sizes], first_record)

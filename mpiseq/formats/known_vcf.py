@@ -1,13 +1,14 @@
 """Reading a VCF of known sites, and checking it against the reference."""
 
 import codecs
+import contextlib
 import hashlib
 import re
 import stat
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,14 +38,8 @@ class Rows(NamedTuple):
 
 def fingerprint(path: Path) -> str:
     """Changes when the file does. A large file is not read through, and is known by its time as well."""
-    with explaining_read_errors(path):
-        status = path.stat()
-        if not stat.S_ISREG(status.st_mode):
-            raise InputError(
-                f"{path} is not a regular file. Save the known sites as one, for all ranks to read."
-            )
-        with path.open("rb") as file:
-            digest = hashlib.sha256(file.read(_HASHED_BYTES)).hexdigest()[:16]
+    with _opened(path) as file:
+        status, digest = path.stat(), hashlib.sha256(file.read(_HASHED_BYTES)).hexdigest()[:16]
     time = f", modified at {status.st_mtime_ns}" if status.st_size > _HASHED_BYTES else ""
     return f"{status.st_size} bytes, digest {digest}{time}"
 
@@ -52,7 +47,7 @@ def fingerprint(path: Path) -> str:
 def check_header(path: Path, contigs: Sequence[Contig]) -> None:
     """Refuses a file that is no VCF, or gives a contig another length than the reference does."""
     lengths = {contig.name: contig.length for contig in contigs}
-    with explaining_read_errors(path), path.open("rb") as raw, xopen(raw, "rb", threads=0) as file:
+    with _opened(path) as raw, xopen(raw, "rb", threads=0) as file:
         while (line := file.readline(_LONGEST_HEADER_LINE).removeprefix(codecs.BOM_UTF8)).startswith(b"##"):
             if line.startswith(b"##contig="):
                 fields = dict(_CONTIG_FIELD.findall(line.decode(errors="replace")))
@@ -68,6 +63,17 @@ def check_header(path: Path, contigs: Sequence[Contig]) -> None:
         raise InputError(
             f"{path} does not start with a VCF header that ends in #CHROM. Give known sites as VCF."
         )
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    with explaining_read_errors(path):
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise InputError(
+                f"{path} is not a regular file. Save the known sites as one, for all ranks to read."
+            )
+        with path.open("rb") as file:
+            yield file
 
 
 class RowReader:
