@@ -39,7 +39,7 @@ static inline int shared_bases(const uint8_t *text, int64_t first, int64_t secon
     /* 64 bases at a time: the first suffix from a whole byte, and the second shifted to match. */
     shared -= first & 3;
     int shift = 2 * ((second + shared) & 3);
-    uint64_t upper = 0x0101010101010101 * (uint8_t)(0xFF << shift);
+    uint64_t upper = 0x0101010101010101ULL * (uint8_t)(0xFF << shift);
     const uint8_t *own = text + ((first + shared) >> 2), *other = text + ((second + shared) >> 2);
     for (; shared < reach; shared += 4 * sizeof(Wide), own += sizeof(Wide), other += sizeof(Wide)) {
         Wide shifted = (*(const Wide *)other << shift & upper) | (*(const Wide *)(other + 1) >> (8 - shift) & ~upper);
