@@ -162,7 +162,8 @@ def test_bad_input_does_not_requeue_and_is_logged(slurm, simulated, expected, tm
 
 
 def test_a_failed_index_job_ends_the_wait(slurm, simulated, tmp_path, out):
-    (tmp_path / "ref.fa").write_text(">a\nACGT\n>a\nACGT\n")
+    # The second contig of this name lies deeper than `submit` looks.
+    (tmp_path / "ref.fa").write_text(">a\n" + "ACGT\n" * 2_000_000 + ">a\nACGT\n")
     slurm.mpiseq("submit", "--", "run", *reads_of(simulated, tmp_path / "ref.fa"), "-o", out)
     assert "could not start" in state_of(slurm, out, "--wait", status=1)["detail"]
 
