@@ -16,6 +16,7 @@ from mpiseq.cluster import input_sizes, resources
 from mpiseq.errors import InputError, ResourceError, UsageError
 from mpiseq.workflows import room
 from tests import jobs, servers
+from tests.test_index import quiet
 
 
 @pytest.fixture
@@ -38,10 +39,6 @@ def dry(folder, capsys):
         return "".join(capsys.readouterr())
 
     return run
-
-
-def quiet(step, done, total):
-    pass
 
 
 def test_it_tells_what_the_job_needs(dry, folder, monkeypatch):

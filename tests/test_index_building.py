@@ -9,8 +9,7 @@ from mpiseq.aligners.index import IndexKind, ensure_index, prepare_reference
 from mpiseq.aligners.index.building import Budget, _native, building_memory, sorter
 from mpiseq.cluster.resources import own_cores
 from mpiseq.errors import InputError, ResourceError
-from tests import jobs
-from tests.jobs import error_of, mpiseq
+from tests.jobs import ROOT, error_of, mpich, mpiseq, reads_of
 from tests.support import require
 from tests.test_index import assert_checksums, bases, contents, quiet, write_fasta
 
@@ -180,7 +179,7 @@ def test_a_job_builds_on_the_cores_of_all_the_nodes_bound_ranks(simulated, tmp_p
         ensure.sorted_rows = sorted_rows
     """
     (tmp_path / "sitecustomize.py").write_text(hook)
-    words = "align", *jobs.reads_of(simulated), "--unsorted", "--index-dir", tmp_path, "-o", tmp_path / "out"
-    bound = [*jobs.mpich(2), "-bind-to", "hwthread"]
-    jobs.mpiseq(*words, launcher=bound, env={"PYTHONPATH": f"{tmp_path}:{jobs.ROOT}"})
+    words = "align", *reads_of(simulated), "--unsorted", "--index-dir", tmp_path, "-o", tmp_path / "out"
+    bound = [*mpich(2), "-bind-to", "hwthread"]
+    mpiseq(*words, launcher=bound, env={"PYTHONPATH": f"{tmp_path}:{ROOT}"})
     assert (tmp_path / "seen").read_text() == "2 on 2"

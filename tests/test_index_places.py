@@ -12,6 +12,7 @@ import pytest
 from mpiseq.aligners.index import IndexKind, ensure_index, prepare_reference, store
 from mpiseq.aligners.index.layout import part
 from mpiseq.aligners.index.outlook import look_at_reference
+from tests.test_index import quiet
 
 BWA, MEM2 = IndexKind.BWA, IndexKind.BWA_MEM2
 TEXT = ">chr1\n" + "".join(random.Random(1).choices("ACGT", k=2000)) + "\n"
@@ -46,10 +47,6 @@ def index_of(fasta, kind=MEM2, index_dir=None):
 
     index = ensure_index(prepare_reference(fasta, index_dir, progress), kind, threads=1, progress=progress)
     return index.prefix.parents[2], steps
-
-
-def quiet(step, done, total):
-    pass
 
 
 def beside(fasta):
