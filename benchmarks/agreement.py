@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pysam
 
-from mpiseq.aligners.index.store import stamp
-from mpiseq.engine.children import run_tool
 from mpiseq.errors import MpiseqError, ToolError
+from mpiseq.reference.store import stamp
+from mpiseq.system.children import run_tool
 
 SERIAL_TOOLS = {
     "bwa-mem3": "bwa-mem",

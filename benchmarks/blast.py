@@ -18,11 +18,11 @@ from typing import NamedTuple
 
 from benchmarks.processes import ranks_under
 from benchmarks.tables import markdown_table
-from mpiseq.blast import database, programs, queries
-from mpiseq.blast.programs import PROGRAMS
-from mpiseq.blast.queries import Query, QueryFile
-from mpiseq.engine.children import child
-from mpiseq.workflows.blast import RESULT
+from mpiseq.pipelines.blast.pipeline import RESULT
+from mpiseq.system.children import child
+from mpiseq.tools.blast import database, programs, queries
+from mpiseq.tools.blast.programs import PROGRAMS
+from mpiseq.tools.blast.queries import Query, QueryFile
 
 _SERIAL, _OURS = "one thread", "mpiseq"
 _READ_LENGTH = 100

@@ -14,9 +14,9 @@ from benchmarks import frameworks, hand
 from benchmarks.pipes import Command
 from benchmarks.processes import ranks_under
 from benchmarks.trial import SAMPLE, Contender, Trial
-from mpiseq.aligners import DEFAULT_ALIGNER
-from mpiseq.engine.children import child, run_tool
 from mpiseq.errors import ToolError, UsageError
+from mpiseq.system.children import child, run_tool
+from mpiseq.tools.aligners import DEFAULT_ALIGNER
 
 _MPISEQ: Final = (sys.executable, "-m", "mpiseq")
 _HAND_TOOLS: Final = "bwa", "samtools", "bcftools"

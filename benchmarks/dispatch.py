@@ -14,12 +14,12 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from benchmarks.tables import markdown_table
-from mpiseq.cluster.launchers import Launcher
-from mpiseq.engine.children import run_tool
+from mpiseq.engine.job import Job, JobOptions
+from mpiseq.engine.runner import run_job
 from mpiseq.engine.tasks import Key, Outcome, Task
 from mpiseq.errors import MpiseqError
-from mpiseq.workflows.job import Job, JobOptions
-from mpiseq.workflows.runner import run_job
+from mpiseq.launch.launchers import Launcher
+from mpiseq.system.children import run_tool
 
 TARGET: Final = 0.95
 _RESULT: Final = "dispatch.json"

@@ -27,9 +27,9 @@ from typing import NamedTuple
 
 from benchmarks.processes import children, descendants, is_alive, ranks_under
 from mpiseq.engine.checkpoint import FILE_NAME
-from mpiseq.engine.children import child, kill_descendants, run_tool
 from mpiseq.errors import Stopped
 from mpiseq.simulation import simulate_demo
+from mpiseq.system.children import child, kill_descendants, run_tool
 
 STAGES = ["start", "sites", "align", "duplicates", "sort", "recalibrate", "call", "gather", "statistics"]
 

@@ -12,8 +12,8 @@ from xopen import xopen
 
 from benchmarks.hand import bwa_index, join_calls, part_starts, write_parts
 from benchmarks.trial import BAM, READ_GROUP, Trial
-from mpiseq.engine.children import run_tool
 from mpiseq.errors import ResourceError
+from mpiseq.system.children import run_tool
 
 _SOURCES: Final = Path(__file__).absolute().with_name("java")
 _LINES_DEALT: Final = 4 * 500

@@ -9,7 +9,7 @@ from typing import Final
 from benchmarks.pipes import Command, run_pipelines
 from benchmarks.trial import BAM, READ_GROUP, VCF, Trial
 from benchmarks.workload import Workload
-from mpiseq.engine.children import run_tool
+from mpiseq.system.children import run_tool
 
 PICARD: Final = "PicardCommandLine" if shutil.which("PicardCommandLine") else "picard"
 """Debian's name for it, or Bioconda's."""

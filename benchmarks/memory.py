@@ -17,7 +17,7 @@ from xopen import xopen
 from benchmarks.processes import rank_memory, ranks_under
 from mpiseq.arrays import U8
 from mpiseq.cli.values import memory_size
-from mpiseq.engine.children import child
+from mpiseq.system.children import child
 
 _READ_LENGTH = 150
 _BATCH = 50_000

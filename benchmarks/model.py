@@ -13,12 +13,12 @@ from benchmarks import dispatch, runs
 from benchmarks.runs import TENFOLD_SPAN, Run
 from benchmarks.tables import markdown_table
 from benchmarks.workload import STANDARD_SPAN
-from mpiseq.aligners.index import IndexKind
-from mpiseq.cluster import model
-from mpiseq.cluster.costs import Costs, save_default_costs
-from mpiseq.cluster.model import Cluster, Work, predict
-from mpiseq.engine.children import run_tool
 from mpiseq.errors import MpiseqError, UsageError
+from mpiseq.planning import model
+from mpiseq.planning.costs import Costs, save_default_costs
+from mpiseq.planning.model import Cluster, Work, predict
+from mpiseq.reference import IndexKind
+from mpiseq.system.children import run_tool
 
 TOLERANCE: Final = 0.1
 _HUMAN_LENGTH: Final = 3_100_000_000

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TypeAlias
 
-from mpiseq.engine.children import child, tool_failure
+from mpiseq.system.children import child, tool_failure
 
 Command: TypeAlias = Sequence[str | Path]
 

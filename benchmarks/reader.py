@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.workload import STANDARD_SPAN
-from mpiseq.aligners import DEFAULT_CHUNK_BASES
-from mpiseq.cluster.resources import own_cores
-from mpiseq.formats.fastq_stream import stream_chunks
-from mpiseq.formats.samples import Lane, ReadGroup
+from mpiseq.formats.fastq.stream import stream_chunks
+from mpiseq.formats.sheet.samples import Lane, ReadGroup
+from mpiseq.system.resources import own_cores
+from mpiseq.tools.aligners import DEFAULT_CHUNK_BASES
 
 TARGET_PAIRS_PER_SECOND = 800_000
 

@@ -16,17 +16,17 @@ import pysam
 
 from benchmarks.tables import markdown_table
 from mpiseq.engine.checkpoint import FILE_NAME, Ledger
-from mpiseq.formats.blocks import cut_by_size
+from mpiseq.engine.monitoring.history import History
+from mpiseq.engine.monitoring.status import read_status
+from mpiseq.formats.bam.blocks import cut_by_size
+from mpiseq.formats.bam.records import Records
+from mpiseq.formats.bam.sam import bam_header_size
 from mpiseq.formats.contigs import Contig
-from mpiseq.formats.records import Records
-from mpiseq.formats.sam import bam_header_size
-from mpiseq.qc import digest, layouts
-from mpiseq.qc.reads import Axis, count_reads
-from mpiseq.qc.statistics import Statistics
-from mpiseq.qc.variants import count_variants
-from mpiseq.report.history import History
-from mpiseq.report.status import read_status
-from mpiseq.workflows.stages.gather import finished
+from mpiseq.pipelines.gather import finished
+from mpiseq.tools.qc import digest, layouts
+from mpiseq.tools.qc.reads import Axis, count_reads
+from mpiseq.tools.qc.statistics import Statistics
+from mpiseq.tools.qc.variants import count_variants
 
 _BATCH_BYTES = 1 << 20
 

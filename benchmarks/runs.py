@@ -9,9 +9,9 @@ from typing import Any, Final
 
 from benchmarks.measuring import pinned
 from benchmarks.workload import STANDARD_SPAN
-from mpiseq.engine.children import run_tool
 from mpiseq.errors import UsageError
 from mpiseq.simulation.sample import SimulatedSample
+from mpiseq.system.children import run_tool
 
 TENFOLD_SPAN: Final = 10 * STANDARD_SPAN
 MPISEQ: Final = (sys.executable, "-m", "mpiseq")

@@ -18,8 +18,8 @@ from benchmarks.measuring import measure, prepare
 from benchmarks.tables import TIME_HEADINGS, markdown_table, median_cell, time_cells
 from benchmarks.trial import Trial
 from mpiseq.cli import values
-from mpiseq.cluster import allocation
 from mpiseq.errors import UsageError
+from mpiseq.launch import allocation
 
 _MAIN_STAGES: Final = "align", "call"
 

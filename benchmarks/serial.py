@@ -10,8 +10,8 @@ from benchmarks import runs
 from benchmarks.runs import Run
 from benchmarks.tables import markdown_table
 from benchmarks.workload import STANDARD_SPAN
-from mpiseq.engine import accounts
 from mpiseq.errors import MpiseqError, UsageError
+from mpiseq.system import accounts
 
 TARGET: Final = 0.001
 _STREAM: Final = (accounts.INFLATING, accounts.CUTTING, accounts.SENDING)

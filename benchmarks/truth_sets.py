@@ -11,11 +11,11 @@ import pysam
 
 from benchmarks.pipes import Command
 from benchmarks.workload import copy_reference, file_checksum
-from mpiseq.engine.children import run_tool
 from mpiseq.simulation.genome import Stretch
 from mpiseq.simulation.reads import Library
 from mpiseq.simulation.sample import SimulatedSample, simulate_once, write_sample
 from mpiseq.simulation.variants import read_variants
+from mpiseq.system.children import run_tool
 
 DEFAULT_SPAN: Final = 2_000_000
 MAX_SPAN: Final = 5_000_000

@@ -7,11 +7,11 @@ import sys
 import numpy as np
 import pysam
 
-from mpiseq.callers.base import CallRegion, call_by_ploidy, locus, padding
+from mpiseq.formats.bam.records import Records
 from mpiseq.formats.contigs import Contig, Interval
+from mpiseq.formats.fasta.reference import Reference
 from mpiseq.formats.intervals import Intervals
-from mpiseq.formats.records import Records
-from mpiseq.formats.reference import Reference
+from mpiseq.tools.callers.base import CallRegion, call_by_ploidy, locus, padding
 from tests.support import require, sam
 
 

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from mpiseq.engine import accounts
 from mpiseq.engine import exchange as all_to_all
 from mpiseq.engine.checkpoint import FILE_NAME, Ledger
+from mpiseq.engine.job import JobOptions
+from mpiseq.engine.runner import run_job
 from mpiseq.engine.tasks import Key, Task
-from mpiseq.workflows.job import JobOptions
-from mpiseq.workflows.runner import run_job
+from mpiseq.system import accounts
 
 
 def queue(job):

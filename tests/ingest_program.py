@@ -3,14 +3,14 @@
 import argparse
 from pathlib import Path
 
-from mpiseq.formats.alignments import inspect_alignments
-from mpiseq.prep.regions import GenomeBins
-from mpiseq.workflows.job import JobOptions
-from mpiseq.workflows.runner import run_job
-from mpiseq.workflows.stages.chunks import ChunkStore
-from mpiseq.workflows.stages.duplicates import mark_duplicates
-from mpiseq.workflows.stages.ingest import ingest
-from mpiseq.workflows.stages.reference import prepare
+from mpiseq.engine.job import JobOptions
+from mpiseq.engine.runner import run_job
+from mpiseq.pipelines.reads.reference import prepare
+from mpiseq.pipelines.reads.stages.chunks import ChunkStore
+from mpiseq.pipelines.reads.stages.duplicates import mark_duplicates
+from mpiseq.pipelines.reads.stages.ingest import ingest
+from mpiseq.tools.ingesting.alignments import inspect_alignments
+from mpiseq.tools.regions import GenomeBins
 
 
 def workflow(job):

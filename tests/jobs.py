@@ -14,7 +14,7 @@ import pysam
 
 from benchmarks.processes import descendants, is_alive, ranks_under  # noqa: F401
 from mpiseq.engine.checkpoint import FILE_NAME, Ledger
-from mpiseq.formats.sam import bam_header_size
+from mpiseq.formats.bam.sam import bam_header_size
 from tests.support import require
 
 MPISEQ = [sys.executable, "-m", "mpiseq"]

@@ -4,10 +4,10 @@ import json
 import sys
 from pathlib import Path
 
+from mpiseq.engine.job import JobOptions
+from mpiseq.engine.runner import run_job
 from mpiseq.formats.contigs import Contig, Interval
-from mpiseq.workflows.job import JobOptions
-from mpiseq.workflows.runner import run_job
-from mpiseq.workflows.stages.known_sites import GROUP, index_known_sites
+from mpiseq.pipelines.reads.stages.known_sites import GROUP, index_known_sites
 
 CONTIGS = [Contig("chr1", 90_000), Contig("HLA-A*01:01", 3_000), Contig("chr10", 50_000)]
 WHOLE = [Interval(number, 0, contig.length) for number, contig in enumerate(CONTIGS)]

@@ -9,7 +9,7 @@ from pathlib import Path
 import pysam
 import pytest
 
-from mpiseq.formats.records import Records
+from mpiseq.formats.bam.records import Records
 
 
 def require(program):

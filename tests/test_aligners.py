@@ -10,13 +10,13 @@ import pysam
 import pytest
 
 from benchmarks.agreement import SERIAL_TOOLS, compare, primaries, serial_sam
-from mpiseq.aligners import ALIGNERS, AlignOptions, make_aligner
-from mpiseq.aligners.index import Index, prepare_reference, private_index, sharing
 from mpiseq.errors import ResourceError, ToolError, UsageError
+from mpiseq.formats.bam.sam import format_sam
 from mpiseq.formats.contigs import Contig
-from mpiseq.formats.fastq import Chunk
-from mpiseq.formats.sam import format_sam
-from mpiseq.formats.samples import ReadGroup
+from mpiseq.formats.fastq.reads import Chunk
+from mpiseq.formats.sheet.samples import ReadGroup
+from mpiseq.reference import Index, prepare_reference, private_index, sharing
+from mpiseq.tools.aligners import ALIGNERS, AlignOptions, make_aligner
 from tests.jobs import error_of, has_no_result, mpiseq, reads_of, records_digest
 from tests.support import require
 

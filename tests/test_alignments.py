@@ -8,11 +8,12 @@ import pysam
 import pytest
 
 from mpiseq.errors import InputError
-from mpiseq.formats import bgzf, sam
-from mpiseq.formats.alignment_ranges import range_reader
-from mpiseq.formats.alignments import inspect_alignments, join_templates
+from mpiseq.formats import bgzf
+from mpiseq.formats.bam import sam
+from mpiseq.formats.bam.records import Records
 from mpiseq.formats.contigs import Contig
-from mpiseq.formats.records import Records
+from mpiseq.tools.ingesting.alignment_ranges import range_reader
+from mpiseq.tools.ingesting.alignments import inspect_alignments, join_templates
 from tests import support
 from tests.support import require, unpack
 from tests.test_cram import reference_of

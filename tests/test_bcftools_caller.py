@@ -11,11 +11,11 @@ from pathlib import Path
 import pysam
 import pytest
 
-from mpiseq.callers import CallerOptions, make_caller, windows
-from mpiseq.callers.base import CallStats
-from mpiseq.callers.bcftools.fields import FIELDS
 from mpiseq.errors import ToolError, UsageError
 from mpiseq.formats.contigs import Interval
+from mpiseq.tools.callers import CallerOptions, make_caller, windows
+from mpiseq.tools.callers.base import CallStats
+from mpiseq.tools.callers.bcftools.fields import FIELDS
 from tests.calling import (
     align,
     call_at,
@@ -322,11 +322,11 @@ _TWO_MILLION_READS = """
 import json, sys
 from pathlib import Path
 import numpy as np
-from mpiseq.callers import CallerOptions, make_caller
-from mpiseq.callers.base import CallRegion
+from mpiseq.tools.callers import CallerOptions, make_caller
+from mpiseq.tools.callers.base import CallRegion
 from mpiseq.formats.contigs import Contig, Interval
-from mpiseq.formats.records import Records
-from mpiseq.formats.reference import Reference
+from mpiseq.formats.bam.records import Records
+from mpiseq.formats.fasta.reference import Reference
 
 def batches():
     rows = np.tile(np.fromfile("read.bin", np.uint8), (10_000, 1))

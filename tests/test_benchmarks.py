@@ -16,9 +16,9 @@ from benchmarks.measuring import check_indexes, check_reads
 from benchmarks.pipes import run_pipelines
 from benchmarks.processes import disk_held
 from benchmarks.workload import build_workload
-from mpiseq.engine.children import child
 from mpiseq.errors import ToolError, UsageError
 from mpiseq.simulation.genome import random_genome, write_fasta
+from mpiseq.system.children import child
 from tests.jobs import ROOT
 from tests.support import require
 

@@ -9,13 +9,13 @@ from itertools import islice
 
 import pytest
 
-from mpiseq.blast import batching, estimate, queries
-from mpiseq.blast.batching import Lengths
-from mpiseq.blast.options import Options
-from mpiseq.blast.programs import Manual
-from mpiseq.blast.queries import Census, Query, QueryFile
-from mpiseq.blast.search import threading_options
 from mpiseq.errors import InputError, UsageError
+from mpiseq.tools.blast import batching, estimate, queries
+from mpiseq.tools.blast.batching import Lengths
+from mpiseq.tools.blast.options import Options
+from mpiseq.tools.blast.programs import Manual
+from mpiseq.tools.blast.queries import Census, Query, QueryFile
+from mpiseq.tools.blast.search import threading_options
 
 FASTA = b">a first\nACGTACGT\nACGT\n>b\nGGGG\n"
 FASTQ = b"@a first\nACGTACGTACGT\n+\n@@@@IIIIIIII\n@b\nGGGG\n+b\n>III\n"

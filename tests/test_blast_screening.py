@@ -7,7 +7,7 @@ from collections import defaultdict
 
 import pytest
 
-from mpiseq.blast.taxonomy import read_taxonomy
+from mpiseq.tools.blast.taxonomy import read_taxonomy
 from tests.blasting import letters_of, make_database, records_in, search, serial, stand_in, text_of
 from tests.jobs import error_of, mpiseq, run_json
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from mpiseq.blast.database import MEMORY_MARGIN, size_of
 from mpiseq.cli import parse_arguments
-from mpiseq.cluster.workloads import WORKLOADS
+from mpiseq.planning.workloads import WORKLOADS
+from mpiseq.tools.blast.database import MEMORY_MARGIN, size_of
 from tests import slurm as fixtures
 from tests.blasting import search, serial, text_of
 from tests.jobs import ROOT, run_json

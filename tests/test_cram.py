@@ -7,10 +7,10 @@ import pysam
 import pytest
 
 from mpiseq.errors import DamageError
-from mpiseq.formats import sam
+from mpiseq.formats.bam import sam
 from mpiseq.formats.contigs import Contig
 from mpiseq.formats.cram import CRAM_EOF, cram_header, cram_index, write_cram_piece
-from mpiseq.formats.reference import Reference
+from mpiseq.formats.fasta.reference import Reference
 from tests import support
 from tests.jobs import picard
 from tests.support import pack, require

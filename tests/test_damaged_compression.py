@@ -3,12 +3,12 @@
 import pytest
 from xopen import xopen
 
-from mpiseq.cluster import input_sizes
 from mpiseq.errors import InputError
 from mpiseq.formats.fasta import read_fasta
-from mpiseq.formats.known_vcf import check_header
 from mpiseq.formats.text import read_lines
-from mpiseq.prep.recalibration import Table
+from mpiseq.formats.vcf.known_vcf import check_header
+from mpiseq.planning import input_sizes
+from mpiseq.tools.recalibration import Table
 
 READERS = {
     "fasta": lambda path: list(read_fasta(path)),

@@ -6,11 +6,11 @@ import numpy as np
 import pysam
 import pytest
 
-from mpiseq.callers import windows
-from mpiseq.callers.bcftools.caller import usable
-from mpiseq.callers.depth_cap import CappedReads
+from mpiseq.formats.bam.records import Records
 from mpiseq.formats.contigs import Interval
-from mpiseq.formats.records import Records
+from mpiseq.tools.callers import windows
+from mpiseq.tools.callers.bcftools.caller import usable
+from mpiseq.tools.callers.depth_cap import CappedReads
 from tests.calling import region
 from tests.support import sam, unpack
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from mpiseq.cluster.checks import RankView, check_hosts, warnings_for_job
-from mpiseq.cluster.folders import Disk
+from mpiseq.system.checks import RankView, check_hosts, warnings_for_job
+from mpiseq.system.folders import Disk
 from tests.jobs import mpich, mpiseq, open_mpi
 from tests.support import require
 

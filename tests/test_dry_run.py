@@ -9,12 +9,13 @@ from pathlib import Path
 import pysam
 import pytest
 
-from mpiseq.aligners.index import IndexKind, ensure_index, prepare_reference
-from mpiseq.aligners.index.layout import part
 from mpiseq.cli import parse_arguments
-from mpiseq.cluster import input_sizes, resources
 from mpiseq.errors import InputError, ResourceError, UsageError
-from mpiseq.workflows import room
+from mpiseq.pipelines.reads import room
+from mpiseq.planning import input_sizes
+from mpiseq.reference import IndexKind, ensure_index, prepare_reference
+from mpiseq.reference.layout import part
+from mpiseq.system import resources
 from tests import jobs, servers
 from tests.test_index import quiet
 

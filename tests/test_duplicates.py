@@ -10,8 +10,8 @@ import numpy as np
 import pysam
 import pytest
 
-from mpiseq.prep import duplicates
-from mpiseq.prep.duplicates import Counts, Judge
+from mpiseq.tools import duplicates
+from mpiseq.tools.duplicates import Counts, Judge
 from tests.support import pack, require
 
 HEADER = {

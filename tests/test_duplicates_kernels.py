@@ -8,9 +8,9 @@ import pysam
 import pytest
 
 from mpiseq.errors import InputError
-from mpiseq.formats.records import Records
-from mpiseq.prep import duplicates
-from mpiseq.prep.duplicates import SIGNATURE, Counts, Judge, LibraryCounts, ReadGroupKey
+from mpiseq.formats.bam.records import Records
+from mpiseq.tools import duplicates
+from mpiseq.tools.duplicates import SIGNATURE, Counts, Judge, LibraryCounts, ReadGroupKey
 from tests.support import sam
 
 HEADER = pysam.AlignmentHeader.from_dict({"SQ": [{"SN": "a", "LN": 10_000}]})
@@ -85,7 +85,7 @@ def test_the_optical_size_limit_applies_to_each_strand_of_read_1(forward, revers
 HOT_KEY = """
 import sys
 import numpy as np
-from mpiseq.prep.duplicates import SIGNATURE, Judge, with_markers
+from mpiseq.tools.duplicates import SIGNATURE, Judge, with_markers
 
 def peak():
     return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024

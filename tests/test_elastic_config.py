@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from mpiseq.blast.elastic_config import ElasticConfig, read_config, with_default_format
 from mpiseq.cli import parse_arguments
-from mpiseq.cluster.urls import Url
 from mpiseq.errors import InputError
+from mpiseq.storage.urls import Url
+from mpiseq.tools.blast.elastic_config import ElasticConfig, read_config, with_default_format
 
 MINIMAL = "[blast]\nprogram = blastp\ndb = swissprot\nqueries = a.fa\nresults = found\n"
 FULL = """\

@@ -9,15 +9,15 @@ import zlib
 import numpy as np
 import pytest
 
-from mpiseq.engine import children
-from mpiseq.engine.budget import fair_threads
 from mpiseq.engine.checkpoint import FILE_NAME, Checkpoint, Ledger
 from mpiseq.engine.queue import ranks_across_hosts
-from mpiseq.engine.spill import Partitions
 from mpiseq.engine.store import Store
 from mpiseq.engine.tasks import Key
 from mpiseq.engine.waves import plan_waves
 from mpiseq.errors import DamageError, InputError, UsageError
+from mpiseq.system import children
+from mpiseq.system.budget import fair_threads
+from mpiseq.system.spill import Partitions
 from tests import jobs
 
 

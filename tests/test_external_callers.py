@@ -10,11 +10,11 @@ from itertools import pairwise
 import pysam
 import pytest
 
-from mpiseq.callers import CallerOptions, make_caller
-from mpiseq.callers.base import CallStats
 from mpiseq.errors import ResourceError, ToolError, UsageError
 from mpiseq.formats import bgzf
 from mpiseq.formats.contigs import Interval
+from mpiseq.tools.callers import CallerOptions, make_caller
+from mpiseq.tools.callers.base import CallStats
 from tests.calling import (
     call_at,
     genotypes,

@@ -8,9 +8,10 @@ import pytest
 import zstandard
 
 from mpiseq.errors import InputError
-from mpiseq.formats import bgzf, fastq_stream
-from mpiseq.formats.fastq_stream import stream_chunks
-from mpiseq.formats.samples import Lane, ReadGroup
+from mpiseq.formats import bgzf
+from mpiseq.formats.fastq import stream as fastq_stream
+from mpiseq.formats.fastq.stream import stream_chunks
+from mpiseq.formats.sheet.samples import Lane, ReadGroup
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import pytest
 
 from benchmarks.faults import run_campaign
 from mpiseq.engine.checkpoint import FILE_NAME
+from mpiseq.engine.monitoring.status import Status, read_status
 from mpiseq.errors import Stopped
-from mpiseq.report.status import Status, read_status
 from tests import jobs
 from tests.jobs import error_of, mpiseq, reads_of, result
 from tests.support import require
@@ -176,7 +176,7 @@ def test_the_last_status_is_saved_while_other_ranks_take_all_free_space(small_di
     (small_disk / "logs").mkdir()
     status = Status("a", [], 0, None, heartbeat_timeout=120, started=0)
     status.save(small_disk)
-    monkeypatch.setattr("mpiseq.report.status.asdict", fill_disk_and_describe)
+    monkeypatch.setattr("mpiseq.engine.monitoring.status.asdict", fill_disk_and_describe)
     status.end(Stopped("the disk is full"))
     status.save(small_disk)
     assert read_status(small_disk) == status

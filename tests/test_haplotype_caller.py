@@ -11,9 +11,6 @@ import numpy as np
 import pysam
 import pytest
 
-from mpiseq.callers import CallerOptions, make_caller, windows
-from mpiseq.callers.base import CallStats, call_by_ploidy
-from mpiseq.callers.haplotype import _native
 from mpiseq.errors import UsageError
 from mpiseq.formats.contigs import Interval
 from mpiseq.formats.intervals import Intervals
@@ -22,6 +19,9 @@ from mpiseq.simulation.genome import Stretch
 from mpiseq.simulation.reads import Library
 from mpiseq.simulation.sample import SimulatedSample, write_sample
 from mpiseq.simulation.variants import Variant, left_aligned
+from mpiseq.tools.callers import CallerOptions, make_caller, windows
+from mpiseq.tools.callers.base import CallStats, call_by_ploidy
+from mpiseq.tools.callers.haplotype import _native
 from tests.calling import (
     align,
     genotypes,

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from mpiseq.cluster import folders
-from mpiseq.cluster import hosts as host_lists
-from mpiseq.cluster.node_copies import Original, node_copy
 from mpiseq.errors import ResourceError, UsageError
+from mpiseq.launch import hosts as host_lists
+from mpiseq.system import folders
+from mpiseq.system.node_copies import Original, node_copy
 from tests.hosts import NAMES, hosts  # noqa: F401
 from tests.jobs import (
     TIMEOUT,

@@ -18,7 +18,7 @@ from benchmarks.human.layout import FULL_BASES, MIN_BASES, Kind, places_of, plan
 from benchmarks.human.reads import ReadSet
 from benchmarks.human.sequence import chromosome_20
 from benchmarks.processes import node_memory
-from mpiseq.aligners.index import memory_file
+from mpiseq.reference import memory_file
 from mpiseq.simulation.genome import reverse_complement
 
 PAIRS = 10_000

@@ -14,10 +14,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pysam
 import pytest
 
-from mpiseq.aligners.index import IndexKind, ensure_index, prepare_reference, rows, store
-from mpiseq.aligners.index.layout import part
 from mpiseq.errors import InputError, ResourceError
 from mpiseq.formats.contigs import Interval
+from mpiseq.reference import IndexKind, ensure_index, prepare_reference, rows, store
+from mpiseq.reference.layout import part
 from tests.support import require
 
 BWA, MEM2 = IndexKind.BWA, IndexKind.BWA_MEM2
@@ -163,7 +163,7 @@ def test_concurrent_jobs_build_once(fasta):
 def test_a_killed_build_leaves_nothing_that_is_used(fasta, tmp_path):
     script = """if True:
         import os, pathlib, sys
-        from mpiseq.aligners.index import *
+        from mpiseq.reference import *
         def die(step, done, total):
             if step == "sorting suffixes":
                 os.kill(os.getpid(), 9)

@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
-from mpiseq.aligners.index import IndexKind, ensure_index, prepare_reference
-from mpiseq.aligners.index.building import Budget, _native, building_memory, sorter
-from mpiseq.cluster.resources import own_cores
 from mpiseq.errors import InputError, ResourceError
+from mpiseq.reference import IndexKind, ensure_index, prepare_reference
+from mpiseq.reference.building import Budget, _native, building_memory, sorter
+from mpiseq.system.resources import own_cores
 from tests.jobs import ROOT, error_of, mpich, mpiseq, reads_of
 from tests.support import require
 from tests.test_index import assert_checksums, bases, contents, quiet, write_fasta
@@ -171,7 +171,7 @@ def test_a_job_builds_on_the_cores_of_all_the_nodes_bound_ranks(simulated, tmp_p
         pytest.skip("one core cannot show binding")
     hook = """if True:
         import os, pathlib
-        from mpiseq.aligners.index import ensure
+        from mpiseq.reference import ensure
         real = ensure.sorted_rows
         def sorted_rows(packed, threads, *more):
             pathlib.Path(__file__).with_name("seen").write_text(f"{threads} on {len(os.sched_getaffinity(0))}")

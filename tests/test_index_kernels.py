@@ -5,10 +5,10 @@ import mmap
 import numpy as np
 import pytest
 
-from mpiseq.aligners.index import _kernels, bwa_files
-from mpiseq.aligners.index.building import _native
-from mpiseq.aligners.index.packed import PackedReference
-from mpiseq.aligners.index.rows import Rows
+from mpiseq.reference import _kernels, bwa_files
+from mpiseq.reference.building import _native
+from mpiseq.reference.packed import PackedReference
+from mpiseq.reference.rows import Rows
 
 FAR = 1 << 32
 MAP_NORESERVE = 0x4000

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from mpiseq.aligners.index import IndexKind, ensure_index, prepare_reference, store
-from mpiseq.aligners.index.layout import part
-from mpiseq.aligners.index.outlook import look_at_reference
+from mpiseq.planning.outlook import look_at_reference
+from mpiseq.reference import IndexKind, ensure_index, prepare_reference, store
+from mpiseq.reference.layout import part
 from tests.test_index import quiet
 
 BWA, MEM2 = IndexKind.BWA, IndexKind.BWA_MEM2

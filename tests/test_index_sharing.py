@@ -16,7 +16,8 @@ from pathlib import Path
 import bwa_mem3
 import pytest
 
-from mpiseq.aligners.index import (
+from mpiseq.errors import ResourceError
+from mpiseq.reference import (
     IndexKind,
     SharingError,
     check_can_share,
@@ -30,10 +31,9 @@ from mpiseq.aligners.index import (
     shared_index,
     sharing,
 )
-from mpiseq.aligners.index.attach import attach
-from mpiseq.aligners.index.redirect import redirected
-from mpiseq.aligners.index.segment import PIECE_BYTES, Segment
-from mpiseq.errors import ResourceError
+from mpiseq.reference.attach import attach
+from mpiseq.reference.redirect import redirected
+from mpiseq.reference.segment import PIECE_BYTES, Segment
 from tests import jobs
 from tests.support import require
 
@@ -142,7 +142,7 @@ def staged_by_the_library(prefix, folder):
 
 @pytest.mark.parametrize("bases", [31, 32, 4999, 5000])
 def test_a_segment_is_what_the_library_stages(tmp_path, monkeypatch, bases):
-    monkeypatch.setattr("mpiseq.aligners.index.segment.PIECE_BYTES", os.sysconf("SC_PAGESIZE"))
+    monkeypatch.setattr("mpiseq.reference.segment.PIECE_BYTES", os.sysconf("SC_PAGESIZE"))
     text, alt = f">chr1\n{GENOME[:bases]}\n", None
     if bases > 32:
         text += "".join(f">c{number}\nACNNRT{GENOME[:number]}\n" for number in range(300))
@@ -244,7 +244,7 @@ def test_a_killed_job_is_reclaimed_and_a_live_one_is_not(tmp_path):
     index, reference = make(tmp_path, BWA)
     script = """if True:
         import pathlib, sys
-        from mpiseq.aligners.index import *
+        from mpiseq.reference import *
         reference = prepare_reference(pathlib.Path(sys.argv[1]), None, lambda *_: None)
         index = ensure_index(reference, IndexKind.BWA, threads=1, progress=print)
         with shared_index(index, reference, bwa="bwa") as prefix:

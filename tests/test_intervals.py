@@ -7,12 +7,12 @@ import random
 import numpy as np
 import pytest
 
-from mpiseq.callers.ploidy import ploidy_map
 from mpiseq.errors import InputError
+from mpiseq.formats.bam.records import Spans
 from mpiseq.formats.bed import read_bed
 from mpiseq.formats.contigs import Contig, Interval
 from mpiseq.formats.intervals import Intervals
-from mpiseq.formats.records import Spans
+from mpiseq.tools.callers.ploidy import ploidy_map
 
 CONTIGS = [Contig("chr1", 60), Contig("HLA-A*01:01", 40), Contig("chrM", 50)]
 GRCH37 = [Contig("1", 1000), Contig("X", 155270560), Contig("Y", 59373566)]

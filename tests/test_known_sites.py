@@ -12,11 +12,13 @@ import pytest
 from mpiseq.engine.checkpoint import FILE_NAME, Ledger
 from mpiseq.engine.store import Store
 from mpiseq.errors import DamageError, InputError
-from mpiseq.formats import bgzf, known_vcf, line_pieces
+from mpiseq.formats import bgzf
+from mpiseq.formats.bgzf import line_pieces
+from mpiseq.formats.bgzf.line_pieces import byte_ranges
 from mpiseq.formats.contigs import Contig, Interval
-from mpiseq.formats.known_sites import KnownSites, store_rows
-from mpiseq.formats.known_vcf import RowReader, check_header, fingerprint
-from mpiseq.formats.line_pieces import byte_ranges
+from mpiseq.formats.vcf import known_vcf
+from mpiseq.formats.vcf.known_vcf import RowReader, check_header, fingerprint
+from mpiseq.pipelines.reads.site_blocks import KnownSites, store_rows
 from tests import jobs
 from tests.known_sites_program import CONTIGS, WHOLE, look_up
 

@@ -14,7 +14,7 @@ import pytest
 
 from mpiseq.engine.checkpoint import FILE_NAME
 from mpiseq.errors import UsageError
-from mpiseq.per_file.command import Command
+from mpiseq.tools.per_file.command import Command
 from tests import jobs, servers
 from tests.jobs import error_of, mpiseq, run_json
 from tests.support import require

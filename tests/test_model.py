@@ -9,10 +9,10 @@ import pytest
 
 from benchmarks import dispatch, serial
 from benchmarks.model import check_run, depth_table
-from mpiseq.cluster import model
-from mpiseq.cluster.costs import Calling, Costs, StageCost, default_costs, save_default_costs
-from mpiseq.cluster.model import Cluster, Work, cores_fed, predict
 from mpiseq.errors import InputError
+from mpiseq.planning import model
+from mpiseq.planning.costs import Calling, Costs, StageCost, default_costs, save_default_costs
+from mpiseq.planning.model import Cluster, Work, cores_fed, predict
 from tests import jobs
 
 COSTS = Costs(

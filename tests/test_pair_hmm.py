@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from mpiseq.callers.haplotype import _native
+from mpiseq.tools.callers.haplotype import _native
 
 PATHS = sorted({False, _native.HAS_AVX2})
 MAX_COST = 16000

@@ -10,9 +10,9 @@ import pytest
 
 from mpiseq.errors import DamageError
 from mpiseq.formats import bgzf
+from mpiseq.formats.bam.records import UNMAPPED, Spans
+from mpiseq.formats.bgzf.pieces import PieceIndex, PieceWriter, Scheme, bam_index, vcf_index
 from mpiseq.formats.contigs import Contig
-from mpiseq.formats.pieces import PieceIndex, PieceWriter, Scheme, bam_index, vcf_index
-from mpiseq.formats.records import UNMAPPED, Spans
 from tests.support import pack, require
 
 SHORT = [Contig("one", 900_000), Contig("bare", 5000), Contig("HLA-A*01:01", 3000), Contig("full", 2**29)]

@@ -4,8 +4,8 @@ import io
 
 import pytest
 
-from mpiseq.report.monitor import Monitor
-from mpiseq.report.progress import Progress
+from mpiseq.engine.monitoring.monitor import Monitor
+from mpiseq.engine.monitoring.progress import Progress
 
 
 class Log(io.StringIO):

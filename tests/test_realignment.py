@@ -10,8 +10,8 @@ import numpy as np
 import pysam
 import pytest
 
-from mpiseq.formats.records import Records, position_key
-from mpiseq.prep.realignment import RealignmentStats, longest_span_after, padding, realign, stream
+from mpiseq.formats.bam.records import Records, position_key
+from mpiseq.tools.realignment import RealignmentStats, longest_span_after, padding, realign, stream
 from tests.calling import write_reference
 from tests.support import sam, unpack
 

@@ -5,9 +5,9 @@ import subprocess
 import pysam
 import pytest
 
-from mpiseq.formats.records import Records
-from mpiseq.formats.sam import parse_sam
-from mpiseq.prep.realignment import RealignmentStats, realign
+from mpiseq.formats.bam.records import Records
+from mpiseq.formats.bam.sam import parse_sam
+from mpiseq.tools.realignment import RealignmentStats, realign
 from tests.calling import load, open_reference
 from tests.support import require, unpack
 

@@ -8,10 +8,10 @@ import numpy as np
 import pysam
 import pytest
 
-from mpiseq.formats.samples import ReadGroup
-from mpiseq.prep.recalibration import Counter, Counts, Recalibrator, Table
-from mpiseq.prep.recalibration.gatk_report import read_report
-from mpiseq.prep.recalibration.model import quantize
+from mpiseq.formats.sheet.samples import ReadGroup
+from mpiseq.tools.recalibration import Counter, Counts, Recalibrator, Table
+from mpiseq.tools.recalibration.gatk_report import read_report
+from mpiseq.tools.recalibration.model import quantize
 from tests.calling import load, open_reference
 from tests.support import unpack
 

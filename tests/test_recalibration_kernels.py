@@ -12,10 +12,10 @@ import pysam
 import pytest
 
 from mpiseq.errors import InputError, UsageError
-from mpiseq.formats.records import Records
-from mpiseq.formats.samples import ReadGroup
-from mpiseq.prep.recalibration import Counter, Counts, Recalibrator, Table
-from mpiseq.prep.recalibration.model import Rows
+from mpiseq.formats.bam.records import Records
+from mpiseq.formats.sheet.samples import ReadGroup
+from mpiseq.tools.recalibration import Counter, Counts, Recalibrator, Table
+from mpiseq.tools.recalibration.model import Rows
 from tests.calling import write_reference
 from tests.support import pack, sam, unpack
 from tests.test_recalibration import mismatch_rows

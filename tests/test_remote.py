@@ -7,13 +7,13 @@ import sys
 
 import pytest
 
-from mpiseq.cluster import remote
-from mpiseq.cluster.urls import Url, parse_location, redact
 from mpiseq.errors import InputError, Stopped, UsageError
 from mpiseq.formats import bgzf
-from mpiseq.formats.fastq_stream import stream_chunks
-from mpiseq.formats.sample_sheet import read_sample_sheet
-from mpiseq.formats.samples import Lane, ReadGroup
+from mpiseq.formats.fastq.stream import stream_chunks
+from mpiseq.formats.sheet.sample_sheet import read_sample_sheet
+from mpiseq.formats.sheet.samples import Lane, ReadGroup
+from mpiseq.storage import remote
+from mpiseq.storage.urls import Url, parse_location, redact
 from tests.jobs import environment, error_of, finished_tasks, mpiseq, reads_of, result, run_json
 from tests.servers import client_environment, google_server, s3_server, web_server
 

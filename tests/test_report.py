@@ -11,10 +11,10 @@ import sys
 import pytest
 
 from mpiseq.engine.checkpoint import FILE_NAME, Ledger
+from mpiseq.engine.monitoring.history import MOST_LAUNCHES, MOST_ROWS, History
+from mpiseq.engine.monitoring.status import Status, read_status
+from mpiseq.engine.monitoring.timings import RankTime, StageTime
 from mpiseq.report import charts, page, units
-from mpiseq.report.history import MOST_LAUNCHES, MOST_ROWS, History
-from mpiseq.report.status import Status, read_status
-from mpiseq.report.timings import RankTime, StageTime
 from tests import jobs, test_blast_screening
 from tests.blasting import search
 from tests.jobs import environment, error_of, mpiseq, reads_of, run_json

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from mpiseq.cluster import resources
+from mpiseq.system import resources
 
 GIB = 1 << 30
 

@@ -1,8 +1,8 @@
 import pytest
 
 from mpiseq.errors import InputError, UsageError
-from mpiseq.formats.sample_sheet import read_sample_sheet
-from mpiseq.formats.samples import ReadGroup
+from mpiseq.formats.sheet.sample_sheet import read_sample_sheet
+from mpiseq.formats.sheet.samples import ReadGroup
 
 HEADER = "patient,sex,status,sample,lane,fastq_1,fastq_2\n"
 ROWS = "p,XY,0,a,L1,a1.fq,a2.fq\np,XY,1,b $x,L1,/reads/b.fq,\np,XY,0,a,L2,more/a1.fq,more/a2.fq\n"

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from mpiseq.aligners.index.building import _native as builder
-from mpiseq.callers.haplotype import _native as caller
+from mpiseq.reference.building import _native as builder
+from mpiseq.tools.callers.haplotype import _native as caller
 from tests.jobs import ROOT, environment
 from tests.support import require
 

@@ -6,9 +6,9 @@ from collections import Counter
 
 import pytest
 
-from mpiseq.blast.screening import Assignment, Hit, Screen, Tally, parse_taxids
-from mpiseq.blast.taxonomy import read_taxonomy
 from mpiseq.errors import InputError
+from mpiseq.tools.blast.screening import Assignment, Hit, Screen, Tally, parse_taxids
+from mpiseq.tools.blast.taxonomy import read_taxonomy
 
 TREE = [
     (1, 1, "no rank", "root"),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from mpiseq.report.status import read_status
+from mpiseq.engine.monitoring.status import read_status
 from tests import jobs
 from tests import slurm as fixtures
 from tests.jobs import ROOT, reads_of, result

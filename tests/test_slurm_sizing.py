@@ -8,12 +8,12 @@ from dataclasses import replace
 import pytest
 
 from mpiseq.cli import parse_arguments
-from mpiseq.cluster.costs import default_costs
-from mpiseq.cluster.model import Cluster, Work, predict
-from mpiseq.cluster.sizing import IndexWork, Wishes, Workload, size_index_job, size_job
-from mpiseq.cluster.slurm import NodeType, parse_time
-from mpiseq.cluster.workloads import WORKLOADS
 from mpiseq.errors import ResourceError, UsageError
+from mpiseq.launch.slurm import NodeType, parse_time
+from mpiseq.planning.costs import default_costs
+from mpiseq.planning.model import Cluster, Work, predict
+from mpiseq.planning.sizing import IndexWork, Wishes, Workload, size_index_job, size_job
+from mpiseq.planning.workloads import WORKLOADS
 from tests.jobs import mpiseq, reads_of
 
 GIB = 1 << 30

@@ -4,11 +4,11 @@ import numpy as np
 import pysam
 import pytest
 
-from mpiseq.formats.blocks import Labelled
+from mpiseq.formats.bam.blocks import Labelled
+from mpiseq.formats.bam.records import Records, position_key
 from mpiseq.formats.contigs import Contig
-from mpiseq.formats.records import Records, position_key
-from mpiseq.prep.regions import GenomeBins, plan_regions
-from mpiseq.prep.sorting import Sorter
+from mpiseq.tools.regions import GenomeBins, plan_regions
+from mpiseq.tools.sorting import Sorter
 from tests.support import sam
 
 HEADER = pysam.AlignmentHeader.from_references(["a", "b"], [1000, 1000])

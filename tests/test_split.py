@@ -7,16 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from mpiseq.cluster.urls import Url
+from mpiseq.engine.monitoring.progress import Progress
 from mpiseq.errors import InputError, UsageError
-from mpiseq.formats import bgzf, inflating
-from mpiseq.formats.fastq_stream import stream_chunks
-from mpiseq.formats.samples import Lane, ReadGroup, Sample
-from mpiseq.formats.split import MANIFEST, ChunkFile, read_manifest
-from mpiseq.report.progress import Progress
-from mpiseq.workflows.splitting import SplitOptions, split_reads
-from mpiseq.workflows.stages import chunks
-from mpiseq.workflows.stages.align_split import Split
+from mpiseq.formats import bgzf
+from mpiseq.formats.fastq import inflating
+from mpiseq.formats.fastq.split import MANIFEST, ChunkFile, read_manifest
+from mpiseq.formats.fastq.stream import stream_chunks
+from mpiseq.formats.sheet.samples import Lane, ReadGroup, Sample
+from mpiseq.pipelines.reads.stages import chunks
+from mpiseq.pipelines.reads.stages.align_split import Split
+from mpiseq.pipelines.splitting import SplitOptions, split_reads
+from mpiseq.storage.urls import Url
 from tests.jobs import error_of, finished_tasks, mpiseq, records_digest, result, running, wait_for
 from tests.servers import client_environment, s3_server
 

@@ -12,10 +12,10 @@ import pytest
 from mpiseq.engine.checkpoint import FILE_NAME, Checkpoint, Ledger
 from mpiseq.formats.contigs import Contig, Interval
 from mpiseq.formats.intervals import Intervals
-from mpiseq.qc import digest, layouts
-from mpiseq.qc.reads import Axis, count_reads
-from mpiseq.qc.statistics import Statistics
-from mpiseq.qc.variants import count_variants
+from mpiseq.tools.qc import digest, layouts
+from mpiseq.tools.qc.reads import Axis, count_reads
+from mpiseq.tools.qc.statistics import Statistics
+from mpiseq.tools.qc.variants import count_variants
 from tests.jobs import environment, mpiseq, reads_of, records_of, run_json
 from tests.support import pack, require
 

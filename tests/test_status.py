@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from mpiseq.report.status import RunningTask, StageStatus, Status, read_status
-from mpiseq.report.survey import survey
+from mpiseq.engine.monitoring.status import RunningTask, StageStatus, Status, read_status
+from mpiseq.launch.survey import survey
 from tests import jobs
 from tests.jobs import error_of, mpiseq, reads_of, result
 from tests.test_faults import CUTS

@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
-from mpiseq.engine.worker_process import WorkerProcess
 from mpiseq.errors import InputError, ToolError
+from mpiseq.system.worker_process import WorkerProcess
 
 
 @pytest.fixture

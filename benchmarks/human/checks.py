@@ -18,9 +18,9 @@ from benchmarks.human.reads import ReadSet
 from benchmarks.human.workload import require_made
 from benchmarks.measuring import check_reads
 from benchmarks.trial import BAM, SAMPLE
-from mpiseq.engine.children import run_tool
 from mpiseq.errors import ToolError, UsageError
 from mpiseq.simulation.accuracy import score
+from mpiseq.system.children import run_tool
 
 _GVCF: Final = f"{SAMPLE}.g.vcf.gz"
 

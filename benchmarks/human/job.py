@@ -18,8 +18,8 @@ from benchmarks.pipes import Command
 from benchmarks.processes import ranks_under
 from benchmarks.runs import MPISEQ, read_run
 from benchmarks.trial import SAMPLE
-from mpiseq.engine.children import run_tool
 from mpiseq.errors import ToolError, UsageError
+from mpiseq.system.children import run_tool
 
 
 class Job(NamedTuple):

@@ -16,8 +16,8 @@ from benchmarks.human.layout import plan
 from benchmarks.measuring import check_reads, cpu_seconds_of_children, pinned
 from benchmarks.trial import BAM, Trial
 from benchmarks.workload import Sample, Workload
-from mpiseq.engine.children import run_tool
 from mpiseq.formats.contigs import Contig
+from mpiseq.system.children import run_tool
 
 
 def peer(job: Job, notebook: Notebook) -> str:

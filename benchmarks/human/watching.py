@@ -11,8 +11,8 @@ from typing import Final
 from benchmarks.human.figures import Figures
 from benchmarks.pipes import Command
 from benchmarks.processes import disk_held, node_memory
-from mpiseq.engine.children import child
 from mpiseq.errors import ToolError
+from mpiseq.system.children import child
 
 _SAMPLE_SECONDS: Final = 1
 

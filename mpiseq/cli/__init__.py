@@ -11,9 +11,9 @@ from typing import NoReturn
 
 from mpiseq import __version__
 from mpiseq.cli import commands
-from mpiseq.cluster.urls import redact
 from mpiseq.engine.library import launched_rank
 from mpiseq.errors import MpiseqError, Stopped, UsageError
+from mpiseq.storage.urls import redact
 
 _COMMANDS = tuple(module.name for module in pkgutil.iter_modules(commands.__path__))
 _SECONDS_FOR_THE_FIRST_TO_SPEAK = 2

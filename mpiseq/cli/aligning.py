@@ -2,8 +2,8 @@
 
 import argparse
 
-from mpiseq.aligners import ALIGNERS, DEFAULT_ALIGNER, AlignOptions
 from mpiseq.cli import values
+from mpiseq.tools.aligners import ALIGNERS, DEFAULT_ALIGNER, AlignOptions
 
 
 def add_index_arguments(group: argparse._ActionsContainer) -> None:

@@ -6,19 +6,20 @@ from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-from mpiseq.aligners import aligner_class
-from mpiseq.callers import CallerOptions
 from mpiseq.cli import jobs
 from mpiseq.cli.preflight import Preflight, look_ahead
-from mpiseq.cluster import folders, input_sizes, model, resources
-from mpiseq.cluster.layout import Layout, expected_layout
-from mpiseq.cluster.workloads import HUMAN_BASES, index_outlook, workload_on_reads
 from mpiseq.engine import library
-from mpiseq.engine.budget import default_memory
-from mpiseq.formats.samples import Sample
+from mpiseq.formats.sheet.samples import Sample
+from mpiseq.pipelines.reads import room
+from mpiseq.pipelines.reads.standing import Standing
+from mpiseq.planning import input_sizes, model
+from mpiseq.planning.layout import Layout, expected_layout
+from mpiseq.planning.workloads import HUMAN_BASES, index_outlook, workload_on_reads
 from mpiseq.report import units
-from mpiseq.workflows import room
-from mpiseq.workflows.standing import Standing
+from mpiseq.system import folders, resources
+from mpiseq.system.budget import default_memory
+from mpiseq.tools.aligners import aligner_class
+from mpiseq.tools.callers import CallerOptions
 
 _UNKNOWN = "unknown, because the size of the reads is"
 

@@ -11,14 +11,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mpiseq.cli import values
-from mpiseq.cluster import folders, launch
-from mpiseq.cluster.hosts import is_this_host, parse_hosts, read_hostfile
-from mpiseq.cluster.launchers import Launcher
-from mpiseq.cluster.supervisor import Supervision, supervise
+from mpiseq.engine import launch
 from mpiseq.errors import UsageError
+from mpiseq.launch.hosts import is_this_host, parse_hosts, read_hostfile
+from mpiseq.launch.launchers import Launcher
+from mpiseq.launch.supervisor import Supervision, supervise
+from mpiseq.system import folders
 
 if TYPE_CHECKING:
-    from mpiseq.workflows.job import Job
+    from mpiseq.engine.job import Job
 
 
 def add_resource_arguments(parser: argparse.ArgumentParser) -> None:
@@ -85,8 +86,8 @@ def start(arguments: argparse.Namespace, workflow: Callable[[Job], None]) -> int
                 os.environ[folders.STARTER_MARK] = marks.enter_context(folders.marked(arguments.out)).name
             return supervise(launcher, sys.argv[1:], values.from_arguments(Supervision, arguments))
 
-    from mpiseq.workflows.job import JobOptions
-    from mpiseq.workflows.runner import run_job
+    from mpiseq.engine.job import JobOptions
+    from mpiseq.engine.runner import run_job
 
     run_job(values.from_arguments(JobOptions, arguments), workflow)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from mpiseq.cli import values
 
 if TYPE_CHECKING:
-    from mpiseq.workflows.job import Job
+    from mpiseq.engine.job import Job
 
 
 def add_place_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,7 +50,7 @@ def add_sorting_arguments(parser: argparse.ArgumentParser) -> argparse._Argument
 
 def open_places(arguments: argparse.Namespace, job: Job) -> Path:
     """Check where the results go, and return the reference as a local file."""
-    from mpiseq.workflows.stages import transfer
+    from mpiseq.pipelines import transfer
 
     if arguments.results:
         transfer.check_writable(job, arguments.results)

@@ -6,26 +6,29 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mpiseq.aligners import make_aligner
-from mpiseq.aligners.index import PreparedReference
-from mpiseq.aligners.index.outlook import ReferenceOutlook, look_at_reference
-from mpiseq.callers import CallerOptions, make_caller
 from mpiseq.cli import aligning, reads, values
-from mpiseq.cluster import folders, input_sizes, remote
-from mpiseq.cluster.urls import Url
-from mpiseq.cluster.workloads import HUMAN_BASES
 from mpiseq.engine.checkpoint import FILE_NAME, Ledger
 from mpiseq.errors import ResourceError
-from mpiseq.formats import alignments
 from mpiseq.formats.contigs import Contig
-from mpiseq.formats.fastq_stream import stream_chunks
-from mpiseq.formats.known_vcf import check_header
-from mpiseq.formats.samples import Lane, ReadGroup, Sample
-from mpiseq.prep.recalibration import Table
-from mpiseq.workflows.scope import Scope, ScopeOptions
-from mpiseq.workflows.stages import recalibrate, transfer
-from mpiseq.workflows.stages.align_split import Split
-from mpiseq.workflows.standing import Standing, standing_of
+from mpiseq.formats.fastq.stream import stream_chunks
+from mpiseq.formats.sheet.samples import Lane, ReadGroup, Sample
+from mpiseq.formats.vcf.known_vcf import check_header
+from mpiseq.pipelines import transfer
+from mpiseq.pipelines.reads.scope import Scope, ScopeOptions
+from mpiseq.pipelines.reads.stages import recalibrate
+from mpiseq.pipelines.reads.stages.align_split import Split
+from mpiseq.pipelines.reads.standing import Standing, standing_of
+from mpiseq.planning import input_sizes
+from mpiseq.planning.outlook import ReferenceOutlook, look_at_reference
+from mpiseq.planning.workloads import HUMAN_BASES
+from mpiseq.reference import PreparedReference
+from mpiseq.storage import remote
+from mpiseq.storage.urls import Url
+from mpiseq.system import folders
+from mpiseq.tools.aligners import make_aligner
+from mpiseq.tools.callers import CallerOptions, make_caller
+from mpiseq.tools.ingesting import alignments
+from mpiseq.tools.recalibration import Table
 
 
 @dataclass(frozen=True)

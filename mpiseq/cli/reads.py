@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mpiseq.cli import aligning, values
-from mpiseq.cluster.urls import Location, Url
 from mpiseq.errors import UsageError
-from mpiseq.formats.samples import Lane, ReadGroup, Sample
+from mpiseq.formats.sheet.samples import Lane, ReadGroup, Sample
+from mpiseq.storage.urls import Location, Url
 
 if TYPE_CHECKING:
-    from mpiseq.workflows.job import Job
-    from mpiseq.workflows.sources import AlignmentInput, FastqInput
-    from mpiseq.workflows.stages.align_split import Split
+    from mpiseq.engine.job import Job
+    from mpiseq.pipelines.reads.sources import AlignmentInput, FastqInput
+    from mpiseq.pipelines.reads.stages.align_split import Split
 
 _FASTQ_NAME = re.compile(r"(.+?)(?:[._]R?1(?:_001)?)?\.f(?:ast)?q(?:\.\w+)?", re.IGNORECASE)
 
@@ -74,8 +74,8 @@ def check(arguments: argparse.Namespace) -> None:
 
 
 def job_input(arguments: argparse.Namespace, job: Job) -> FastqInput | AlignmentInput:
-    from mpiseq.workflows.sources import AlignmentInput, FastqInput
-    from mpiseq.workflows.stages import transfer
+    from mpiseq.pipelines import transfer
+    from mpiseq.pipelines.reads.sources import AlignmentInput, FastqInput
 
     if arguments.bam:
         path = transfer.fetch(job, arguments.bam)
@@ -91,8 +91,8 @@ def fastq_samples(arguments: argparse.Namespace, scratch: Path) -> list[Sample]:
 
 
 def _split_input(arguments: argparse.Namespace, job: Job) -> FastqInput:
-    from mpiseq.workflows.sources import SplitInput
-    from mpiseq.workflows.stages.align_split import Split
+    from mpiseq.pipelines.reads.sources import SplitInput
+    from mpiseq.pipelines.reads.stages.align_split import Split
 
     split = job.on_root(lambda: Split(arguments.chunks, job.options.heartbeat_timeout))
     options = replace(aligning.align_options(arguments), chunk_bases=split.manifest.chunk_bases)
@@ -123,8 +123,8 @@ def _renamed(sample: Sample, name: str) -> Sample:
 
 
 def _read_sheet(sheet: Location, scratch: Path) -> list[Sample]:
-    from mpiseq.cluster import remote
-    from mpiseq.formats.sample_sheet import read_sample_sheet
+    from mpiseq.formats.sheet.sample_sheet import read_sample_sheet
+    from mpiseq.storage import remote
 
     # It may hold signed URLs, so its copy is private and ends with the launch.
     return read_sample_sheet(remote.fetch(sheet, scratch), sheet if isinstance(sheet, Url) else None)

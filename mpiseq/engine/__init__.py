@@ -1,1 +1,1 @@
-"""Task queue, all-to-all, checkpoint and child processes. Knows no biology, and alone imports mpi4py."""
+"""Ranks, the task queue, stages and the checkpoint. Knows no biology, and alone imports mpi4py."""

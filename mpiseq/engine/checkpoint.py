@@ -12,9 +12,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from mpiseq.engine import accounts
 from mpiseq.engine.tasks import Key
 from mpiseq.errors import InputError, UsageError
+from mpiseq.system import accounts
 
 FILE_NAME = "checkpoint.jsonl"
 VERSION = 1

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from mpiseq.engine import accounts
+from mpiseq.system import accounts
 
 _BULKY_BYTES = 8192
 

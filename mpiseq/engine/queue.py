@@ -16,13 +16,13 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-from mpiseq.engine import accounts, children
 from mpiseq.engine.checkpoint import done_line
 from mpiseq.engine.dispatch import Dispatcher, Policy
 from mpiseq.engine.tasks import End, Exhausted, HandOver, Join, Key, Noted, Offer, Outcome, Task
 from mpiseq.engine.threads import Threads
 from mpiseq.engine.world import ROOT, World
 from mpiseq.errors import Interrupted, MpiseqError, ToolError
+from mpiseq.system import accounts, children
 
 # The more ranks a stream feeds, the more of its tasks are taken while an offer goes to the root and back.
 _TASKS_READ_AHEAD = 2

@@ -7,8 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
-from mpiseq.engine import accounts
 from mpiseq.engine.world import World
+from mpiseq.system import accounts
 
 T = TypeVar("T")
 R = TypeVar("R")

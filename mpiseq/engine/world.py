@@ -20,10 +20,11 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from mpiseq.arrays import I64, U8
-from mpiseq.engine import accounts, library
+from mpiseq.engine import library
 from mpiseq.engine.post import Post
 from mpiseq.engine.pulse import Pulse
 from mpiseq.errors import Interrupted, MpiseqError, ResourceError, Signalled, Stopped
+from mpiseq.system import accounts
 
 T = TypeVar("T")
 

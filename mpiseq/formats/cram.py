@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import Any, BinaryIO, Final, NamedTuple
 
 from mpiseq.arrays import equal_runs
-from mpiseq.engine.worker_process import WorkerProcess
 from mpiseq.errors import DamageError
+from mpiseq.formats.bam.records import Records
+from mpiseq.formats.bam.sam import bam_header
 from mpiseq.formats.contigs import Contig
-from mpiseq.formats.records import Records
-from mpiseq.formats.reference import Reference
-from mpiseq.formats.sam import bam_header
+from mpiseq.formats.fasta.reference import Reference
+from mpiseq.system.worker_process import WorkerProcess
 
 CRAM_EOF: Final = bytes.fromhex(
     "0f000000ffffffff0fe0454f4600000000010005bdd94f0001000606010001000100ee63014b"

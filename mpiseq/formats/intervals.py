@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from mpiseq.arrays import I64, Bool
+from mpiseq.formats.bam.records import Spans
 from mpiseq.formats.contigs import Contig, Interval
-from mpiseq.formats.records import Spans
 
 # All contigs lie on one axis, so far apart that no two stretches of different contigs touch.
 CONTIG_STRIDE = 1 << 32

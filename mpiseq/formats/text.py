@@ -11,8 +11,8 @@ from typing import Any, Final
 from isal.igzip_lib import IsalError
 from xopen import xopen
 
-from mpiseq.cluster.urls import Location
 from mpiseq.errors import InputError
+from mpiseq.storage.urls import Location
 
 if sys.version_info >= (3, 14):
     from compression.zstd import ZstdError

@@ -5,8 +5,8 @@ from dataclasses import asdict
 from datetime import timedelta
 from typing import Any
 
-from mpiseq.report.status import StageStatus
-from mpiseq.report.survey import Survey
+from mpiseq.engine.monitoring.status import StageStatus
+from mpiseq.launch.survey import Survey
 
 VERSION = 1
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import jinja2
 
+from mpiseq.engine.monitoring.history import Launch
 from mpiseq.report import charts, figures, timeline, units
-from mpiseq.report.history import Launch
 from mpiseq.report.run_json import PLOTS
 
 MOST_SAMPLES = 1000

@@ -12,7 +12,7 @@ from typing import Any
 
 from mpiseq import __version__
 from mpiseq.engine import library
-from mpiseq.report.timings import StageTime
+from mpiseq.engine.monitoring.timings import StageTime
 
 FILE_NAME = "run.json"
 REPORT_NAME = "report.html"

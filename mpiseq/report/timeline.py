@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from mpiseq.engine.monitoring.history import Launch, Stage, rank_rows
 from mpiseq.report.charts import WIDE, Tick, round_values
-from mpiseq.report.history import Launch, Stage, rank_rows
 
 _MOST_HEIGHT = 256
 _TALLEST_ROW = 26

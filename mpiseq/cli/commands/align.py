@@ -13,7 +13,7 @@ from mpiseq.cli import aligning, jobs, mapping, reads
 from mpiseq.errors import UsageError
 
 if TYPE_CHECKING:
-    from mpiseq.workflows.job import Job
+    from mpiseq.engine.job import Job
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,7 +47,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _workflow(arguments: argparse.Namespace, job: Job) -> None:
-    from mpiseq.workflows.encodings import RecordOptions
+    from mpiseq.pipelines.reads.encodings import RecordOptions
 
     records = RecordOptions(
         arguments.format, not (arguments.unsorted or arguments.no_merge), arguments.drop_unmapped
@@ -55,7 +55,7 @@ def _workflow(arguments: argparse.Namespace, job: Job) -> None:
     reference = mapping.open_places(arguments, job)
     source = reads.job_input(arguments, job)
     if records.is_sorted:
-        from mpiseq.workflows.germline import GermlineOptions, run_germline
+        from mpiseq.pipelines.reads.germline import GermlineOptions, run_germline
 
         options = GermlineOptions(
             reference,
@@ -70,7 +70,7 @@ def _workflow(arguments: argparse.Namespace, job: Job) -> None:
         )
         run_germline(job, options)
     else:
-        from mpiseq.workflows.unsorted import UnsortedOptions, run_unsorted
+        from mpiseq.pipelines.reads.unsorted import UnsortedOptions, run_unsorted
 
         merge = not arguments.no_merge
         run_unsorted(

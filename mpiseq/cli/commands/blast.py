@@ -13,15 +13,15 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mpiseq.blast.options import Options
-from mpiseq.blast.programs import PROGRAMS
 from mpiseq.cli import jobs, values
 from mpiseq.engine.library import launched_rank
 from mpiseq.errors import UsageError
+from mpiseq.tools.blast.options import Options
+from mpiseq.tools.blast.programs import PROGRAMS
 
 if TYPE_CHECKING:
-    from mpiseq.blast.elastic_config import ElasticConfig
-    from mpiseq.workflows.job import Job
+    from mpiseq.engine.job import Job
+    from mpiseq.tools.blast.elastic_config import ElasticConfig
 
 _ESTIMATE_FOLDER = "estimate"
 
@@ -115,7 +115,7 @@ def check(arguments: argparse.Namespace) -> None:
 
 
 def _apply_config(arguments: argparse.Namespace) -> ElasticConfig:
-    from mpiseq.blast.elastic_config import read_config, with_default_format
+    from mpiseq.tools.blast.elastic_config import read_config, with_default_format
 
     flags = {
         "program": arguments.program,
@@ -175,11 +175,11 @@ def _describe(arguments: argparse.Namespace) -> None:
 
 
 def _workflow(arguments: argparse.Namespace, job: Job) -> None:
-    from mpiseq.blast.database import MEMORY_MARGIN
-    from mpiseq.workflows.blast import BlastOptions, run_blast
-    from mpiseq.workflows.blast_estimate import run_estimate
-    from mpiseq.workflows.blast_inputs import Request
-    from mpiseq.workflows.stages.transfer import INPUTS_FOLDER
+    from mpiseq.pipelines.blast.estimate import run_estimate
+    from mpiseq.pipelines.blast.pipeline import BlastOptions, run_blast
+    from mpiseq.pipelines.blast.preparing import Request
+    from mpiseq.pipelines.transfer import INPUTS_FOLDER
+    from mpiseq.tools.blast.database import MEMORY_MARGIN
 
     for warning in _warnings(arguments):
         job.progress.warn(warning)

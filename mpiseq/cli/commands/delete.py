@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from mpiseq.cluster.deletion import end_job, remove_intermediates
+    from mpiseq.launch.deletion import end_job, remove_intermediates
 
     if ended := end_job(arguments.out):
         print(ended, flush=True)

@@ -15,7 +15,7 @@ from mpiseq.cli.commands import run
 from mpiseq.engine.library import is_launched
 
 if TYPE_CHECKING:
-    from mpiseq.workflows.job import Job
+    from mpiseq.engine.job import Job
 
 _SAMPLE = "demo"
 

@@ -14,15 +14,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-from mpiseq.aligners import ALIGNERS
-from mpiseq.callers import CALLERS
 from mpiseq.cli import jobs
-from mpiseq.cluster import checks, folders, launch
-from mpiseq.cluster.checks import Finding, RankView, Verdict
-from mpiseq.cluster.launchers import Launcher
-from mpiseq.engine import library
-from mpiseq.engine.children import child, kill_descendants
+from mpiseq.engine import launch, library
 from mpiseq.errors import MpiseqError, ResourceError, UsageError
+from mpiseq.launch.launchers import Launcher
+from mpiseq.system import checks, folders
+from mpiseq.system.checks import Finding, RankView, Verdict
+from mpiseq.system.children import child, kill_descendants
+from mpiseq.tools.aligners import ALIGNERS
+from mpiseq.tools.callers import CALLERS
 
 _SECONDS_TO_REPORT = 300
 _ALL_HOSTS = "all hosts"
@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from mpiseq.cluster.software import check_mpi
+    from mpiseq.launch.software import check_mpi
 
     if library.is_launched() and (launch.is_rank() or not arguments.ranks):
         return _be_a_rank(arguments)
@@ -127,7 +127,7 @@ def _this_host(arguments: argparse.Namespace, general: list[Finding]) -> Report:
 
 
 def _check_tools(arguments: argparse.Namespace) -> list[Finding]:
-    from mpiseq.cluster.software import check_tools
+    from mpiseq.launch.software import check_tools
 
     return list(
         check_tools(

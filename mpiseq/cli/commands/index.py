@@ -9,11 +9,11 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from mpiseq.aligners import AlignOptions, make_aligner
 from mpiseq.cli import aligning, values
-from mpiseq.cluster.urls import Url
+from mpiseq.engine.monitoring.progress import Progress
 from mpiseq.errors import UsageError
-from mpiseq.report.progress import Progress
+from mpiseq.storage.urls import Url
+from mpiseq.tools.aligners import AlignOptions, make_aligner
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,8 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from mpiseq.aligners.index import prepare_reference
-    from mpiseq.cluster.resources import own_cores
+    from mpiseq.reference import prepare_reference
+    from mpiseq.system.resources import own_cores
 
     threads = arguments.threads or own_cores()
     progress = Progress(sys.stderr)
@@ -58,8 +58,8 @@ def _local_fasta(arguments: argparse.Namespace, progress: Callable[[str, int, in
     if not arguments.index_dir:
         raise UsageError("a reference at a URL needs --index-dir. Give jobs the same one.")
 
-    from mpiseq.cluster import remote
-    from mpiseq.workflows.stages.transfer import INPUTS_FOLDER, REFERENCE_COMPANIONS
+    from mpiseq.pipelines.transfer import INPUTS_FOLDER, REFERENCE_COMPANIONS
+    from mpiseq.storage import remote
 
     return remote.fetch(
         arguments.reference, arguments.index_dir / INPUTS_FOLDER, REFERENCE_COMPANIONS, progress

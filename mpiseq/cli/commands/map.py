@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 
 from mpiseq.cli import jobs, values
 from mpiseq.errors import UsageError
-from mpiseq.per_file.command import Command
+from mpiseq.tools.per_file.command import Command
 
 if TYPE_CHECKING:
-    from mpiseq.workflows.job import Job
+    from mpiseq.engine.job import Job
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -70,7 +70,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _workflow(arguments: argparse.Namespace, job: Job) -> None:
-    from mpiseq.workflows.per_file import MapOptions, run_map
+    from mpiseq.pipelines.map.pipeline import MapOptions, run_map
 
     run_map(job, values.from_arguments(MapOptions, arguments))
 

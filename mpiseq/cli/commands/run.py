@@ -9,12 +9,12 @@ import argparse
 from functools import partial
 from typing import TYPE_CHECKING
 
-from mpiseq.callers import CALLERS, CallerOptions
 from mpiseq.cli import aligning, jobs, mapping, reads, values
 from mpiseq.errors import UsageError
+from mpiseq.tools.callers import CALLERS, CallerOptions
 
 if TYPE_CHECKING:
-    from mpiseq.workflows.job import Job
+    from mpiseq.engine.job import Job
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -111,10 +111,10 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def workflow(arguments: argparse.Namespace, job: Job) -> None:
-    from mpiseq.workflows.encodings import RecordOptions
-    from mpiseq.workflows.germline import GermlineOptions, run_germline
-    from mpiseq.workflows.scope import ScopeOptions
-    from mpiseq.workflows.stages.prepare import PrepareOptions
+    from mpiseq.pipelines.reads.encodings import RecordOptions
+    from mpiseq.pipelines.reads.germline import GermlineOptions, run_germline
+    from mpiseq.pipelines.reads.scope import ScopeOptions
+    from mpiseq.pipelines.reads.stages.prepare import PrepareOptions
 
     reference = mapping.open_places(arguments, job)
     arguments = _with_local_files(arguments, job)
@@ -145,7 +145,7 @@ def _caller_options(arguments: argparse.Namespace) -> CallerOptions:
 
 
 def _with_local_files(arguments: argparse.Namespace, job: Job) -> argparse.Namespace:
-    from mpiseq.workflows.stages import transfer
+    from mpiseq.pipelines import transfer
 
     paths = {
         name: transfer.fetch(job, location)

@@ -9,10 +9,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from mpiseq.aligners import DEFAULT_CHUNK_BASES
 from mpiseq.cli import reads, values
-from mpiseq.cluster.resources import own_cores
-from mpiseq.report.progress import Progress
+from mpiseq.engine.monitoring.progress import Progress
+from mpiseq.system.resources import own_cores
+from mpiseq.tools.aligners import DEFAULT_CHUNK_BASES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from mpiseq.workflows.splitting import SplitOptions, split_reads
+    from mpiseq.pipelines.splitting import SplitOptions, split_reads
 
     reads.check(arguments)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the manifest tells waiting jobs.

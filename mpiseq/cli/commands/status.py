@@ -21,8 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    from mpiseq.launch.survey import EXIT_STATUS, finished_tasks, survey
     from mpiseq.report.overview import as_text, overview
-    from mpiseq.report.survey import EXIT_STATUS, finished_tasks, survey
 
     found, pause = survey(arguments.out), _FIRST_PAUSE
     if arguments.wait and not found.is_final:

@@ -10,12 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from mpiseq import cli
-from mpiseq.blast.elastic_config import ElasticConfig
 from mpiseq.cli import values
-from mpiseq.cluster import slurm
-from mpiseq.cluster.batch_script import Batch
-from mpiseq.cluster.sizing import Allocation, Wishes, Workload, size_index_job, size_job
 from mpiseq.errors import MpiseqError, ResourceError, UsageError
+from mpiseq.launch import slurm
+from mpiseq.launch.slurm.batch_script import Batch
+from mpiseq.planning.sizing import Allocation, Wishes, Workload, size_index_job, size_job
+from mpiseq.tools.blast.elastic_config import ElasticConfig
 
 _REQUEUES = 5
 _REQUEUES_IF_PREEMPTIBLE = 50
@@ -66,7 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from mpiseq.cluster.workloads import WORKLOADS
+    from mpiseq.planning.workloads import WORKLOADS
 
     words = arguments.job
     if arguments.cfg:
@@ -188,7 +188,7 @@ def _describe(work: Workload, size: Allocation) -> str:
 
 def _queue(scripts: dict[str, str], out: Path) -> str:
     """Each script waits for the one before. Returns the number of the last."""
-    from mpiseq.report.survey import is_out, survey
+    from mpiseq.launch.survey import is_out, survey
 
     if is_out(out) and (state := survey(out)).is_active:
         raise UsageError(f"{out} has a job that is {state.state}. Wait for it, or use `mpiseq delete`.")

@@ -1,9 +1,0 @@
-"""What the algorithms of the user's `bwa` have in common."""
-
-from mpiseq.aligners.program import Program
-
-
-class Bwa(Program):
-    executable = "bwa"
-    version_arguments = ()
-    version_pattern = r"^Version: (\S+)"

@@ -1,6 +1,0 @@
-"""Sorts the suffixes of a reference on all cores, in little memory. docs/index.md has the method."""
-
-from mpiseq.aligners.index.building.budget import Budget, building_memory
-from mpiseq.aligners.index.building.sorter import sorted_rows
-
-__all__ = ["Budget", "building_memory", "sorted_rows"]

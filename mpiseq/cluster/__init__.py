@@ -1,1 +1,0 @@
-"""Starting ranks, and learning what the machine offers."""

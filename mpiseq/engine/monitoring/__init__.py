@@ -1,0 +1,1 @@
+"""What a running job is doing, for its user and for `mpiseq status`."""

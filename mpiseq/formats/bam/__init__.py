@@ -1,0 +1,1 @@
+"""BAM records in batches, and SAM text."""

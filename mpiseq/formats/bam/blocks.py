@@ -1,0 +1,111 @@
+"""Records in intermediate files and messages: compressed blocks that can be read one at a time."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Final
+
+import numpy as np
+import zstandard
+from numpy.typing import NDArray
+
+from mpiseq.arrays import I64, U8, U64, Bytes
+from mpiseq.formats.bam.records import Records
+
+BLOCK_ROW: Final = np.dtype([("first_key", "<u8"), ("last_key", "<u8"), ("offset", "<i8"), ("size", "<i8")])
+BlockTable = NDArray[np.void]
+
+_SIZE = struct.Struct("<Q")
+_LEVEL = 1
+
+
+class BlockError(ValueError):
+    """A block differs from what was written."""
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    """Records that each carry a number, such as that of their template. Where none is needed, none has one."""
+
+    records: Records
+    labels: U64
+
+    @classmethod
+    def concatenate(cls, batches: Sequence[Labelled]) -> Labelled:
+        labels = np.concatenate([np.empty(0, np.uint64), *(batch.labels for batch in batches)])
+        return cls(Records.concatenate([batch.records for batch in batches]), labels)
+
+    @classmethod
+    def from_bytes(cls, packed: Bytes) -> Labelled:
+        data = np.frombuffer(packed, np.uint8)
+        end = _SIZE.size + 8 * _SIZE.unpack_from(data.data)[0]
+        return cls(Records.parse(data[end:]), data[_SIZE.size : end].view(np.uint64))
+
+    def parts(self) -> list[U8]:
+        """Joined, these are what `from_bytes` reads."""
+        count = np.frombuffer(_SIZE.pack(len(self.labels)), np.uint8)
+        return [count, self.labels.view(np.uint8), self.records.data]
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def slice(self, start: int, stop: int) -> Labelled:
+        return Labelled(self.records.slice(start, stop), self.labels[start:stop])
+
+    def take(self, indices: I64) -> Labelled:
+        return Labelled(self.records.take(indices), self.labels[indices])
+
+
+def cut_by_size(sizes: I64, limit: int) -> Iterator[tuple[int, int]]:
+    """The start and stop of runs of items whose sizes add up to about `limit`."""
+    totals = np.cumsum(sizes)
+    if len(totals):
+        stops = np.searchsorted(totals, np.arange(limit, totals[-1], limit)) + 1
+        yield from pairwise(np.unique([0, *stops, len(sizes)]).tolist())
+
+
+def write_blocks(
+    batches: Iterable[Labelled], write: Callable[[bytes], object], block_bytes: int
+) -> BlockTable:
+    """Write sorted records, and return a table for finding them again by sort key."""
+    compressor = zstandard.ZstdCompressor(_LEVEL, write_checksum=True)
+    rows = []
+    offset = 0
+    for batch in batches:
+        keys = batch.records.sort_keys()
+        for start, stop in cut_by_size(np.diff(batch.records.offsets), block_bytes):
+            frame = compressor.compress(np.concatenate(batch.slice(start, stop).parts()).data)
+            write(_SIZE.pack(len(frame)) + frame)
+            rows.append((keys[start], keys[stop - 1], offset, _SIZE.size + len(frame)))
+            offset += _SIZE.size + len(frame)
+    return np.array(rows, BLOCK_ROW)
+
+
+def read_blocks(read: Callable[[int], bytes], size: int) -> Iterator[Labelled]:
+    """The blocks in the next `size` bytes."""
+    decompressor = zstandard.ZstdDecompressor()
+    while size:
+        try:
+            (frame_size,) = _SIZE.unpack(read(_SIZE.size))
+            size -= _SIZE.size + frame_size
+            if size < 0:
+                raise BlockError("a block is too long")
+            packed = decompressor.decompress(read(frame_size))
+        # A damaged header can ask for any amount of memory.
+        except (MemoryError, OverflowError, struct.error, zstandard.ZstdError) as error:
+            raise BlockError(str(error)) from error
+        yield Labelled.from_bytes(packed)
+
+
+def blocks_between(table: BlockTable, low: int, high: int) -> BlockTable:
+    """The rows of the blocks that may hold sort keys from `low` to just below `high`."""
+    return table[(table["last_key"] >= np.uint64(low)) & (table["first_key"] < np.uint64(high))]
+
+
+def key_range(keys: U64, low: int, high: int) -> tuple[int, int]:
+    """The start and stop of the sorted `keys` from `low` to just below `high`."""
+    start, stop = np.searchsorted(keys, np.array([low, high], np.uint64)).tolist()
+    return start, stop

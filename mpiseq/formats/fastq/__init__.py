@@ -1,0 +1,1 @@
+"""FASTQ: streams, chunks and splits."""

@@ -1,0 +1,147 @@
+"""A split: a folder of checked FASTQ chunks, and the manifest that says which of them are ready.
+
+The manifest only counts chunks, so it stays small. Each chunk says in its gzip header where it belongs.
+"""
+
+import json
+import time
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Final, Literal
+
+from isal import isal_zlib
+
+from mpiseq.errors import InputError
+from mpiseq.formats.fastq.reads import Reads
+from mpiseq.formats.sheet.samples import Lane, ReadGroup, Sample
+from mpiseq.storage import remote
+from mpiseq.storage.urls import Location
+from mpiseq.system import folders
+
+MANIFEST: Final = "manifest.json"
+_FORMAT_VERSION: Final = 1
+_SECONDS_BETWEEN_LOOKS: Final = 0.5
+_GZIP: Final = 16 + isal_zlib.MAX_WBITS
+# RFC 1952: deflate, a comment follows, no time, any system.
+_GZIP_START: Final = bytes.fromhex("1f8b08100000000000ff")
+
+
+@dataclass
+class SplitLane:
+    sample: str
+    sex: str | None
+    is_tumour: bool
+    read_group: dict[str, str]
+    paired: bool
+    files: list[str]
+    """What it was made from, for people to read."""
+    complete: bool = False
+    """Before the counts, so that a copy which sees it set sees their final values."""
+    chunks: int = 0
+    """How many are ready, from the first and without a gap."""
+    reads: int = 0
+
+
+@dataclass
+class Manifest:
+    id: str
+    """New each time that a split starts."""
+    recipe: str | None
+    """A digest of the input and the options. None if nothing tells whether the input is the same again."""
+    chunk_bases: int
+    lanes: list[SplitLane]
+    state: Literal["writing", "complete", "failed"] = "writing"
+    error: str | None = None
+    heartbeat: int = 0
+
+    def write(self, folder: Location) -> None:
+        self.heartbeat += 1
+        content = json.dumps({"format_version": _FORMAT_VERSION, **asdict(self)}, indent=1)
+        remote.write_file(folder / MANIFEST, content.encode() + b"\n")
+
+    def samples(self, folder: Location) -> list[Sample]:
+        samples: dict[str, Sample] = {}
+        for lane in self.lanes:
+            sample = samples.get(lane.sample) or Sample(lane.sample, (), lane.sex, lane.is_tumour)
+            added = Lane(ReadGroup.of(**lane.read_group), (folder,), interleaved=lane.paired)
+            samples[lane.sample] = replace(sample, lanes=(*sample.lanes, added))
+        return list(samples.values())
+
+
+class NoManifest(InputError):
+    """It did not appear in time."""
+
+
+def read_manifest(folder: Location, patience: float, *, after: Manifest | None = None) -> Manifest:
+    """Wait up to `patience` seconds for a manifest that differs from `after`."""
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            with remote.open_input(folder / MANIFEST) as file:
+                content = file.read()
+        except (OSError, InputError) as error:  # Also when it is replaced while being read.
+            cause = error.strerror if isinstance(error, OSError) else str(error).rstrip(".")
+        else:
+            if (manifest := _parse(content, folder / MANIFEST)) != after:
+                return manifest
+            cause = "it has not changed"
+        if time.monotonic() > deadline:
+            raise NoManifest(
+                f"{folder} holds no split: waited {patience:g} s for {MANIFEST} ({cause}). "
+                "Give the folder that `mpiseq split -o` writes."
+            )
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
+
+
+def _parse(content: bytes, place: Location) -> Manifest:
+    try:
+        fields = json.loads(content)
+        if (version := fields.pop("format_version")) != _FORMAT_VERSION:
+            raise InputError(
+                f"{place} has format version {version}, and this mpiseq reads {_FORMAT_VERSION}. "
+                "Split the reads again, into another folder."
+            )
+        return Manifest(**{**fields, "lanes": [SplitLane(**lane) for lane in fields["lanes"]]})
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise InputError(
+            f"{place} is damaged, or is not the manifest of a split. Split the reads into another folder."
+        ) from None
+
+
+@dataclass(frozen=True)
+class ChunkFile:
+    folder: Location
+    split_id: str
+    lane: int
+    """Its place in the manifest."""
+    ordinal: int
+
+    @property
+    def location(self) -> Location:
+        return self.folder / f"{self.lane:03}-{self.ordinal:06}.fq.gz"
+
+    @property
+    def _header(self) -> bytes:
+        return _GZIP_START + f"mpiseq split {self.split_id} {self.location.name}\0".encode()
+
+    def write(self, reads: Reads) -> None:
+        member = isal_zlib.compress(reads.text.data, wbits=_GZIP)
+        remote.write_file(self.location, self._header + member[len(_GZIP_START) :])
+
+    def read(self, paired: bool) -> Reads:
+        place = self.location
+        remedy = "Copy it again, or repeat `mpiseq split` with --restart; the job can then be resumed."
+        if isinstance(place, Path) and not folders.comes_into_view(place):
+            raise InputError(f"the chunk {place} is missing, or not every host sees its folder. {remedy}")
+        try:
+            with remote.open_input(place) as file:
+                content = file.read()
+        except OSError as error:
+            raise InputError(f"cannot read {place}: {error.strerror}.") from None
+        try:
+            text = isal_zlib.decompress(content, wbits=_GZIP)
+        except isal_zlib.error as error:  # type: ignore[misc]  # Its stub has an instance for the class.
+            raise InputError(f"the chunk {place} is truncated or damaged ({error}). {remedy}") from None
+        if not content.startswith(self._header):
+            raise InputError(f"{place} is not this split's chunk of that name. {remedy}")
+        return Reads.from_clean_text(text, paired)

@@ -1,0 +1,117 @@
+"""Samples, their lanes, and read groups."""
+
+import re
+from dataclasses import dataclass
+
+from mpiseq.errors import UsageError
+from mpiseq.storage.urls import Location
+
+# Leaves room for the suffixes of outputs within a file name's 255 bytes.
+_LONGEST_NAME_BYTES = 200
+_TAG = re.compile(r"([A-Za-z][A-Za-z0-9]):(.+)")
+_SPACE_BEFORE_TAG = re.compile(r" +(?=[A-Za-z][A-Za-z0-9]:)")
+
+
+@dataclass(frozen=True)
+class ReadGroup:
+    fields: tuple[tuple[str, str], ...]
+    """The tags and values of its @RG line, in order."""
+
+    @classmethod
+    def of(cls, **fields: str) -> "ReadGroup":
+        return cls(tuple(fields.items()))
+
+    @classmethod
+    def for_sample(cls, sample: str, /, **fields: str) -> "ReadGroup":
+        """With the tags that Picard and GATK insist on, where `fields` lacks them."""
+        return cls.of(**{"ID": sample, "SM": sample, "LB": sample, "PL": "ILLUMINA", **fields})
+
+    @classmethod
+    def parse(cls, text: str, sample: str | None) -> "ReadGroup":
+        """The value of `--read-group`: an @RG line as BWA takes it, or tags separated by spaces."""
+        line = text.replace("\\t", "\t").strip().removeprefix("@RG").strip()
+        is_spaced = "\t" not in line
+        fields: dict[str, str] = {}
+        for field in filter(None, _SPACE_BEFORE_TAG.split(line) if is_spaced else line.split("\t")):
+            found = _TAG.fullmatch(field.strip(" "))
+            if not found or not field.isprintable():
+                raise UsageError(
+                    f"--read-group: {field!r} is not a two-letter tag with a value, like LB:lib1."
+                )
+            if is_spaced and " " in found[2]:
+                raise UsageError(
+                    f"--read-group: {field!r} is not one tag with one value. Write tags as in 'ID:x SM:y', "
+                    "and separate them with \\t if a value has spaces."
+                )
+            if found[1] in fields:
+                raise UsageError(f"--read-group has the tag {found[1]} twice. Keep one.")
+            fields[found[1]] = found[2]
+        if "ID" not in fields:
+            raise UsageError("--read-group needs an ID, as in 'ID:lane1 SM:NA12878'.")
+        if sample is not None and fields.get("SM", sample) != sample:
+            raise UsageError(
+                f"--read-group says SM:{fields['SM']}, but --sample says {sample}. Make them agree, or drop one."
+            )
+        name = fields.get("SM", sample)
+        if name is None:
+            raise UsageError("--read-group names no sample. Add an SM tag, or give --sample.")
+        return cls.for_sample(name, **fields)
+
+    @property
+    def sample(self) -> str:
+        return dict(self.fields)["SM"]
+
+    @property
+    def id(self) -> str:
+        return dict(self.fields)["ID"]
+
+    @property
+    def library(self) -> str:
+        return dict(self.fields).get("LB", "Unknown Library")
+
+    @property
+    def header_line(self) -> str:
+        return "\t".join(["@RG", *(f"{tag}:{value}" for tag, value in self.fields)])
+
+
+@dataclass(frozen=True)
+class Lane:
+    """The FASTQ files of one read group: two of mates, one of alternating mates, or one of single reads."""
+
+    read_group: ReadGroup
+    files: tuple[Location, ...]
+    interleaved: bool = False
+
+    @property
+    def paired(self) -> bool:
+        return self.interleaved or len(self.files) == 2
+
+
+@dataclass(frozen=True)
+class Sample:
+    name: str
+    lanes: tuple[Lane, ...]
+    sex: str | None = None
+    """XX or XY, if known."""
+    is_tumour: bool = False
+
+    def __post_init__(self) -> None:
+        name = self.name
+        if (
+            not name.strip()
+            or not name.isprintable()
+            or "/" in name
+            or len(name.encode()) > _LONGEST_NAME_BYTES
+        ):
+            raise UsageError(
+                f"{name!r} cannot name a sample's files: use 1 to {_LONGEST_NAME_BYTES} printable characters, "
+                "without a slash."
+            )
+
+    @property
+    def read_groups(self) -> list[ReadGroup]:
+        return [lane.read_group for lane in self.lanes]
+
+    @property
+    def libraries(self) -> list[str]:
+        return sorted({group.library for group in self.read_groups})

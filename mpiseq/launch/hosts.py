@@ -1,0 +1,73 @@
+"""Lists of hosts: reading them, sharing ranks among them, and finding those that still answer."""
+
+import re
+import socket
+import subprocess
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from mpiseq.errors import UsageError
+from mpiseq.system.children import child
+
+SECONDS_TO_ANSWER = 20.0
+
+_PROBES_AT_ONCE = 128
+# MPICH's `host:4` and Open MPI's `host slots=4`. No name starts with a dash, which ssh would take for an option.
+_ENTRY = re.compile(r"(\w[\w.-]*)(?:(?::|\s+slots=)([1-9]\d*))?(?:\s+max[_-]slots=\d+)?", re.ASCII)
+
+
+def parse_hosts(entries: Iterable[str], origin: str) -> dict[str, int]:
+    """Each host's slots. A name that is repeated, as in PBS's node file, counts each time."""
+    slots: Counter[str] = Counter()
+    for entry in filter(None, map(str.strip, entries)):
+        if not (parts := _ENTRY.fullmatch(entry)):
+            raise UsageError(f"{origin}: expected HOST, HOST:SLOTS or `HOST slots=SLOTS`, not {entry!r}.")
+        slots[parts[1]] += int(parts[2] or 1)
+    if not slots:
+        raise UsageError(f"{origin} names no host.")
+    return dict(slots)
+
+
+def read_hostfile(path: Path) -> dict[str, int]:
+    try:
+        lines = path.read_text("utf-8-sig", "replace").splitlines()
+    except OSError as error:
+        raise UsageError(f"cannot read --hostfile {path}: {error.strerror}.") from error
+    return parse_hosts((line.partition("#")[0] for line in lines), f"--hostfile {path}")
+
+
+def is_this_host(host: str) -> bool:
+    name = socket.gethostname()
+    return host in ("localhost", "127.0.0.1", name, name.partition(".")[0]) or host.startswith(f"{name}.")
+
+
+def spread(ranks: int, slots: Mapping[str, int]) -> dict[str, int]:
+    """Each host's ranks, in proportion to its slots. This host comes first, because rank 0 reads its pipes."""
+    total = sum(slots.values())
+    placed, slots_so_far, ranks_so_far = {}, 0, 0
+    for host in sorted(slots, key=lambda host: not is_this_host(host)):
+        slots_so_far += slots[host]
+        if share := -(-ranks * slots_so_far // total) - ranks_so_far:
+            placed[host] = share
+            ranks_so_far += share
+    return placed
+
+
+def failed_probes(probes: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """Run each host's command, all at once. Returns why each that failed did so."""
+    with ThreadPoolExecutor(_PROBES_AT_ONCE) as pool:
+        reasons = dict(zip(probes, pool.map(_why_it_fails, probes.values()), strict=True))
+    return {host: reason for host, reason in reasons.items() if reason}
+
+
+def _why_it_fails(command: Sequence[str]) -> str | None:
+    with child(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as probe:
+        try:
+            said = probe.communicate(timeout=SECONDS_TO_ANSWER)[1].decode(errors="replace").strip()
+        except subprocess.TimeoutExpired:
+            return f"no answer in {SECONDS_TO_ANSWER:g} s"
+    if probe.returncode == 0:
+        return None
+    return said.splitlines()[-1] if said else f"{command[0]} exited with status {probe.returncode}"

@@ -1,0 +1,136 @@
+"""The state of the job in an OUT, from its files and Slurm's queue."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from mpiseq.engine.checkpoint import FILE_NAME, Ledger
+from mpiseq.engine.monitoring.status import Status, read_status
+from mpiseq.errors import ResourceError, Stopped, ToolError, UsageError
+from mpiseq.launch import slurm
+
+State = Literal["queued", "running", "complete", "failed", "stopped", "lost"]
+
+EXIT_STATUS: dict[State, int] = {
+    "complete": 0,
+    "failed": 1,
+    "queued": 3,
+    "running": 4,
+    "lost": 5,
+    "stopped": Stopped.exit_status,
+}
+
+# A supervisor bears two timeouts of silence, and its next launch may wait a third for the checkpoint's lock.
+_TIMEOUTS_UNTIL_RELAUNCH = 3
+_SECONDS_TO_START = 30
+_WAITING = ("PENDING", "REQUEUE", "RESV_DEL_HOLD", "SUSPENDED", "SPECIAL_EXIT")
+
+
+@dataclass(frozen=True)
+class Survey:
+    state: State
+    is_final: bool
+    """Whether nothing more will happen without the user."""
+    detail: str | None = None
+    status: Status | None = None
+    slurm_jobs: list[slurm.QueuedJob] = field(default_factory=list)
+    """Those that work on OUT, or will."""
+    slurm_error: str | None = None
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ("queued", "running") or (bool(self.slurm_jobs) and not self.is_final)
+
+
+def is_out(folder: Path) -> bool:
+    if read_status(folder) or slurm.read_submission(folder):
+        return True
+    if not (folder / FILE_NAME).is_file():
+        return False
+    with (folder / FILE_NAME).open("rb") as file:
+        return b'"mpiseq checkpoint"' in file.readline(200)
+
+
+def survey(out: Path) -> Survey:
+    if not is_out(out):
+        raise UsageError(f"{out} is not the output folder of an mpiseq job. Give the folder that -o named.")
+    status, submission = read_status(out), slurm.read_submission(out)
+    if submission and status and status.slurm_job != submission.job and status.started > submission.submitted:
+        submission = None  # The job has since been run in another way.
+    other_job = (
+        status.slurm_job if status and not submission and status.exit_status not in (0, 1, 2) else None
+    )
+    if not submission and not other_job:
+        return _from_status(status)
+
+    problem: ToolError | ResourceError | None = None
+    try:
+        jobs = slurm.queued_jobs(out, other_job)
+    except (ToolError, ResourceError) as error:
+        jobs, problem = [], error
+    status = read_status(out)  # Again, or a job that ended meanwhile would seem lost.
+    if submission and status and status.slurm_job != submission.job:
+        status = None
+    if not problem:
+        return _from_submission(out, submission, status, jobs) if submission else _from_script(status, jobs)
+    found = _from_status(status) if status else Survey("queued", False)
+    # A Slurm that does not answer now may still requeue the job.
+    is_open = isinstance(problem, ToolError) and found.state in ("stopped", "lost")
+    return replace(found, is_final=found.is_final and not is_open, slurm_error=str(problem))
+
+
+def finished_tasks(out: Path) -> Counter[str]:
+    """For each stage, over all launches."""
+    path = out / FILE_NAME
+    return Counter(key.stage for key, _ in Ledger(path).items()) if path.exists() else Counter()
+
+
+def _from_status(status: Status | None) -> Survey:
+    if status is None:
+        return Survey("lost", True, "logs/status.json is missing or damaged.")
+    if status.state != "running" and status.state != "interrupted":
+        return Survey(status.state, True, status.error, status)
+    silence = time.time() - status.updated
+    if status.state == "running" and silence <= status.heartbeat_timeout:
+        return Survey("running", False, None, status)
+    is_final = silence > _TIMEOUTS_UNTIL_RELAUNCH * status.heartbeat_timeout + _SECONDS_TO_START
+    return Survey("lost", is_final, status.error or f"nothing has been heard for {silence:,.0f} s.", status)
+
+
+def _from_submission(
+    out: Path, submission: slurm.Submission, status: Status | None, jobs: list[slurm.QueuedJob]
+) -> Survey:
+    found = _from_status(status)
+    if jobs and not (found.state in ("complete", "failed") and jobs[-1].state == "COMPLETING"):
+        return _in_queue(found, jobs)
+    if found.state in ("complete", "failed", "stopped"):
+        return found
+    if submission.cancelled:
+        return Survey("stopped", True, f"Slurm job {submission.job} was cancelled.", status)
+    where = f"See {out / 'logs'}/slurm-*.log."
+    if status:
+        return Survey("lost", True, f"Slurm job {submission.job} ended before its work did. {where}", status)
+    return Survey("failed", True, f"Slurm job {submission.job} was cancelled, or could not start. {where}")
+
+
+def _from_script(status: Status | None, jobs: list[slurm.QueuedJob]) -> Survey:
+    """Under the user's own script or salloc, which may go on to other things."""
+    found = _from_status(status)
+    if not jobs or not status or found.state in ("complete", "failed"):
+        return found
+    is_requeued = jobs[-1].state != "RUNNING" or (jobs[-1].started or 0) > status.updated
+    if is_requeued or not found.is_final:
+        return _in_queue(found, jobs)
+    may_requeue = time.time() - status.updated < _SECONDS_TO_START
+    return replace(found, is_final=not may_requeue)
+
+
+def _in_queue(found: Survey, jobs: list[slurm.QueuedJob]) -> Survey:
+    job, status = jobs[-1], found.status
+    if job.state.startswith(_WAITING):
+        return Survey("queued", False, None, status, jobs)
+    if found.state == "lost" and status and status.updated >= (job.started or 0):
+        return Survey("lost", False, found.detail, status, jobs)
+    return Survey("running", False, None, status, jobs)

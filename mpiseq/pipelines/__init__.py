@@ -1,0 +1,1 @@
+"""What each job does. A pipeline reads as its list of stages."""

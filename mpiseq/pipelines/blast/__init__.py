@@ -1,0 +1,1 @@
+"""A BLAST search, split by query."""

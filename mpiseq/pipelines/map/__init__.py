@@ -1,0 +1,1 @@
+"""A command, run once for each file."""

@@ -1,0 +1,1 @@
+"""The jobs on reads: `run` and `align`."""

@@ -1,0 +1,163 @@
+"""Making the reference and its index ready, and loading one copy of the index on each node."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from mpiseq.engine.job import Job, stage_on_node
+from mpiseq.engine.queue import tasks_per_rank
+from mpiseq.errors import ResourceError
+from mpiseq.reference import (
+    Index,
+    PreparedReference,
+    SharingError,
+    ToolIndex,
+    check_can_share,
+    check_copies_fit,
+    memory_file,
+    prepare_reference,
+    private_index,
+    reclaim_shared_indexes,
+    shared_index,
+)
+from mpiseq.reference.segment import Segment
+from mpiseq.system import accounts
+from mpiseq.system.resources import own_cores, running_on
+from mpiseq.tools.aligners.base import Aligner
+from mpiseq.tools.aligners.bwa_mem3 import BwaMem3
+
+
+def prepare(job: Job, fasta: Path, index_dir: Path | None) -> PreparedReference:
+    def find_or_store() -> PreparedReference:
+        with job.progress.steps() as steps:
+            return prepare_reference(fasta, index_dir, steps)
+
+    reference = job.on_root(find_or_store)
+    for warning in reference.warnings:
+        job.progress.warn(warning)
+    if job.options.scratch:
+        return replace(reference, node_folder=stage_on_node(job, reference.files))
+    return reference
+
+
+@contextlib.contextmanager
+def loaded_index(job: Job, aligner: Aligner, reference: PreparedReference) -> Iterator[None]:
+    """The aligner is ready within the block, in which a rank takes only as many tasks as it can align."""
+    will_stage = job.is_node_leader and job.threads.run(lambda: _check_room(job, aligner, reference))
+    job.world.barrier()
+
+    def find_or_build() -> Index | ToolIndex | None:
+        # The node's other ranks sleep meanwhile, so their cores are free.
+        with running_on(job.node.cores), job.progress.steps() as steps:
+            return aligner.ensure_index(own_cores(), steps)
+
+    index = job.on_root(find_or_build)
+    if index and job.options.scratch:
+        index = replace(index, prefix=stage_on_node(job, index.files) / index.prefix.name)
+    # After a failure the index stays until the job's end, so that no running task fails for lack of it.
+    staging = job.cleanup.enter_context(contextlib.ExitStack())
+    with accounts.charged_to(accounts.PER_RANK):
+        if index is None:
+            copies = aligner.index_copies(job.node.ranks)
+        elif isinstance(aligner, BwaMem3) and isinstance(index, Index):
+            copies = _load_together(job, aligner, reference, index)
+        else:
+            copies = _load_by_prefix(job, aligner, reference, index, will_stage, staging)
+    job.reserve(copies * aligner.index_memory(reference.length))
+    with tasks_per_rank(aligner.tasks_at_once):
+        yield
+    with accounts.charged_to(accounts.PER_RANK):
+        aligner.unload()
+        job.threads.run(staging.close)
+
+
+def _load_together(job: Job, aligner: BwaMem3, reference: PreparedReference, index: Index) -> int:
+    """The threads of a node's ranks fill one segment, and every rank maps it. Gives the node's copies."""
+    world, leader = job.world, job.node.leader
+    with contextlib.ExitStack() as stack:
+        prefix = job.threads.run(lambda: stack.enter_context(private_index(index, reference)))
+        segment = job.threads.run(lambda: Segment(prefix))
+        memory = address = None
+        if job.is_node_leader and job.node.ranks > 1:
+            memory = stack.enter_context(memory_file.created(prefix.name, segment.size))
+            address = stack.enter_context(memory_file.offered(memory))
+        offer = world.all_gather(address)[leader]
+        if offer and not job.is_node_leader:
+            memory = job.threads.run(lambda: stack.enter_context(memory_file.fetched(offer)))
+        holders = world.all_gather(None if memory is None else leader)
+        sharers = holders.count(leader)
+        copies = job.node.ranks - max(sharers - 1, 0)
+        _check_copies(aligner, reference, copies)
+        if memory is not None:
+            own_pieces = segment.pieces[holders[: world.rank].count(leader) :: sharers]
+            list(job.threads.map(partial(segment.fill, memory), own_pieces))
+        world.barrier()
+        job.threads.run(lambda: aligner.load(prefix, memory))
+    return copies
+
+
+def _load_by_prefix(
+    job: Job,
+    aligner: Aligner,
+    reference: PreparedReference,
+    index: Index | ToolIndex,
+    will_stage: bool,
+    staging: contextlib.ExitStack,
+) -> int:
+    """Each node's leader gives the index a name, which lasts as long as `staging`. Gives the node's copies."""
+
+    def place() -> tuple[Path, int]:
+        copies = aligner.index_copies(job.node.ranks)
+        if isinstance(index, ToolIndex):
+            return index.prefix, copies
+        if will_stage and aligner.program:
+            try:
+                return staging.enter_context(shared_index(index, reference, bwa=aligner.program)), 1
+            except SharingError as error:  # Another user may have come while the index was built.
+                _do_without_sharing(job, aligner, reference, error)
+        return staging.enter_context(private_index(index, reference)), copies
+
+    placed = job.world.all_gather(job.threads.run(place) if job.is_node_leader else None)[job.node.leader]
+    assert placed
+    prefix, copies = placed
+    job.threads.run(lambda: aligner.load(prefix))
+    job.world.barrier()
+    if (
+        aligner.program is None
+    ):  # Every rank has loaded it, so now not even SIGKILL can leave the name behind.
+        job.threads.run(staging.close)
+    return copies
+
+
+def _check_room(job: Job, aligner: Aligner, reference: PreparedReference) -> bool:
+    """Refuse an index, built or not, that this node cannot hold. Gives whether to stage it in /dev/shm."""
+    reclaim_shared_indexes()
+    if aligner.can_share_index and aligner.program:
+        try:
+            check_can_share(reference)
+            return True
+        except SharingError as error:
+            _do_without_sharing(job, aligner, reference, error)
+    else:
+        _check_copies(
+            aligner, reference, 1 if aligner.can_share_index else aligner.index_copies(job.node.ranks)
+        )
+    return False
+
+
+def _do_without_sharing(
+    job: Job, aligner: Aligner, reference: PreparedReference, cause: SharingError
+) -> None:
+    try:
+        _check_copies(aligner, reference, aligner.index_copies(job.node.ranks))
+    except ResourceError as error:
+        raise ResourceError(f"{cause}\nWithout sharing, {error}") from error
+    job.progress.warn(f"{cause} For now, each process loads a copy of its own.")
+
+
+def _check_copies(aligner: Aligner, reference: PreparedReference, copies: int) -> None:
+    per_thread = aligner.index_copy_per == "thread" and not aligner.tasks_at_once
+    fewer = "run fewer ranks per node" + (", or threads" if per_thread else " with more --threads")
+    check_copies_fit(reference, aligner.name, aligner.index_memory(reference.length), copies, fewer)

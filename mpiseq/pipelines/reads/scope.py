@@ -1,0 +1,77 @@
+"""Where a job calls variants, and at what ploidy."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from mpiseq.errors import InputError
+from mpiseq.formats.bam import records as sam
+from mpiseq.formats.bam.records import Records
+from mpiseq.formats.bed import read_bed
+from mpiseq.formats.contigs import Contig
+from mpiseq.formats.intervals import Intervals
+from mpiseq.formats.sheet.samples import Sample
+from mpiseq.tools.callers.ploidy import PloidyMap, ploidy_map
+
+
+@dataclass(frozen=True)
+class ScopeOptions:
+    targets: Path | None = None
+    target_padding: int = 0
+    exclude: Path | None = None
+    ploidy: int = 2
+    ploidy_map: Path | None = None
+
+
+@dataclass(frozen=True)
+class Scope:
+    targets: Intervals | None
+    """As the user gave them, less the excluded stretches. Coverage is measured on these."""
+    called: Intervals | None
+    """The same with padding. None stands for the whole genome."""
+    ploidy_by_sex: Mapping[str | None, PloidyMap]
+
+    @classmethod
+    def load(cls, options: ScopeOptions, contigs: Sequence[Contig], samples: Sequence[Sample]) -> "Scope":
+        targets = read_bed(options.targets, contigs) if options.targets else None
+        called = None if targets is None else targets.padded(options.target_padding, contigs)
+        if options.exclude:
+            excluded = read_bed(options.exclude, contigs)
+            called = (Intervals.whole(contigs) if called is None else called).subtract(excluded)
+            targets = None if targets is None else targets.subtract(excluded)
+            if not called.bases or (targets is not None and not targets.bases):
+                raise InputError(f"{options.exclude} excludes everything that was to be called.")
+        sexes = {sample.sex for sample in samples}
+        return cls(
+            targets,
+            called,
+            {sex: ploidy_map(contigs, options.ploidy, sex, options.ploidy_map) for sex in sexes},
+        )
+
+    def called_by_ploidy(self, sample: Sample) -> Mapping[int, Intervals]:
+        return self._called_by_sex[sample.sex]
+
+    @cached_property
+    def _called_by_sex(self) -> dict[str | None, Mapping[int, Intervals]]:
+        return {sex: ploidies.within(self.called) for sex, ploidies in self.ploidy_by_sex.items()}
+
+    def within(self, records: Records) -> Records:
+        """The records that overlap what is called."""
+        if self.called is None:
+            return records
+        return records.take(np.flatnonzero(self.called.overlapping(records.spans())))
+
+    def coverage(self, records: Records) -> dict[str, int]:
+        """Counts over primary mapped reads, which add up over regions. Depth leaves duplicates out."""
+        flags, spans = records.flags(), records.spans()
+        mapped = flags & (sam.UNMAPPED | sam.SECONDARY | sam.SUPPLEMENTARY) == 0
+        unique = mapped & (flags & sam.DUPLICATE == 0)
+        counts = {"bases": int((spans.ends - spans.starts)[unique].sum())}
+        if self.targets is not None:
+            on_target = self.targets.covered_bases(spans)
+            counts["target_reads"] = int(np.count_nonzero(on_target[mapped]))
+            counts["target_bases"] = int(on_target[unique].sum())
+        return counts

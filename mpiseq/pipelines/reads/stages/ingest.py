@@ -1,0 +1,242 @@
+"""Turning a BAM or CRAM file into the chunks that aligning would have left.
+
+Ranks read ranges of the file and send each record to the owner of its name's hash. A chunk is a range of
+hashes, in ascending order, so the order of templates does not depend on that of the file.
+"""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from isal.isal_zlib import crc32
+
+from mpiseq.arrays import I64, U8, U64, equal_runs
+from mpiseq.engine.exchange import Parcels, exchange
+from mpiseq.engine.job import Job
+from mpiseq.engine.tasks import Key
+from mpiseq.errors import InputError, MpiseqError
+from mpiseq.formats.bam.records import SECONDARY, SUPPLEMENTARY, Records
+from mpiseq.pipelines.reads.stages import chunks
+from mpiseq.pipelines.reads.stages.align import STREAM, StreamedLane
+from mpiseq.pipelines.reads.stages.chunks import AlignedChunk, ChunkSink, chunk_name, stored_chunks
+from mpiseq.reference import PreparedReference
+from mpiseq.system.spill import Partitions
+from mpiseq.tools.duplicates import number_libraries
+from mpiseq.tools.ingesting import alignments
+from mpiseq.tools.ingesting.alignment_ranges import ByteRange, Extent, range_reader
+from mpiseq.tools.ingesting.alignments import AlignedInput
+
+CHUNK_BYTES = 8 << 20
+
+_LANE = 0
+# A partition is held as it arrived, in one piece, and as chunks.
+_COPIES_OF_A_PARTITION = 3
+
+
+class _Plan(NamedTuple):
+    chunks: int
+    partitions_per_rank: int
+    partition_of_chunk: I64
+    """Counted over all ranks; -1 for a chunk that is stored already."""
+
+    def chunks_of(self, hashes: U64) -> I64:
+        return ((hashes >> np.uint64(32)) * np.uint64(self.chunks) >> np.uint64(32)).astype(np.int64)
+
+    def partitions_of(self, records: Records) -> I64:
+        return self.partition_of_chunk[self.chunks_of(records.name_hashes())]
+
+
+class _Tally(NamedTuple):
+    """What a range held."""
+
+    extent: Extent | None = None
+    records: int = 0
+    reads: int = 0
+    error: InputError | None = None
+
+
+def ingest(
+    job: Job,
+    source: AlignedInput,
+    reference: PreparedReference,
+    store: ChunkSink,
+    *,
+    keep_duplicate_flags: bool = False,
+    chunk_bytes: int = CHUNK_BYTES,
+) -> None:
+    """Store the chunks that the checkpoint lacks. Any one of them needs the whole file read."""
+    if not job.world.broadcast(lambda: _is_ingested(job, source.sample)):
+        _Ingestion(job, source, reference, store, keep_duplicate_flags).run(chunk_bytes)
+
+
+def _is_ingested(job: Job, sample: str) -> bool:
+    lane: StreamedLane | None = job.checkpoint.results(sample, STREAM).get(str(_LANE))
+    return lane is not None and lane["chunks"] == len(job.checkpoint.results(sample, chunks.STAGE))
+
+
+class _Ingestion:
+    def __init__(
+        self,
+        job: Job,
+        source: AlignedInput,
+        reference: PreparedReference,
+        store: ChunkSink,
+        keep_duplicate_flags: bool,
+    ) -> None:
+        self._job = job
+        self._source = source
+        self._store = store
+        self._keep_duplicate_flags = keep_duplicate_flags
+        self._reader = range_reader(source, reference.fasta, job.scratch)
+        self._libraries = number_libraries({group.id: group.library for group in source.read_groups})[0]
+
+    def run(self, chunk_bytes: int) -> None:
+        job = self._job
+        range_bytes = job.budget.round_bytes // job.threads.count
+        parts: list[ByteRange] | None
+        parts, total_bytes = job.on_root(lambda: self._reader.survey(range_bytes))
+        plan = job.world.broadcast(lambda: self._plan(total_bytes, chunk_bytes))
+        while parts is not None:  # Twice if the start of a range was guessed wrongly.
+            with contextlib.closing(
+                Partitions(plan.partitions_per_rank, job.budget.wave_bytes, job.spill_folder)
+            ) as partitions:
+                tallies = self._distribute(parts, plan, partitions)
+                parts = job.on_root(partial(self._check, parts, tallies))
+                if parts is None:
+                    self._save(plan, partitions)
+        if job.world.is_root:
+            self._finish(plan, tallies)
+
+    def _plan(self, total_bytes: int, chunk_bytes: int) -> _Plan:
+        job = self._job
+        count = 1 + total_bytes // chunk_bytes
+        stored = job.checkpoint.results(self._source.sample, chunks.STAGE)
+        pending = [number for number in range(count) if chunk_name(_LANE, number) not in stored]
+        bytes_each = total_bytes * len(pending) // (count * job.world.size)
+        fitting = 1 + bytes_each * _COPIES_OF_A_PARTITION // job.budget.wave_bytes
+        per_rank = max(1, min(fitting * job.threads.count, -(-len(pending) // job.world.size)))
+        partition_of_chunk = np.full(count, -1, np.int64)
+        partition_of_chunk[pending] = np.arange(len(pending)) % (per_rank * job.world.size)
+        return _Plan(count, per_rank, partition_of_chunk)
+
+    # Reading
+
+    def _distribute(self, parts: Sequence[ByteRange], plan: _Plan, partitions: Partitions) -> list[_Tally]:
+        """Bring each record to its partition. Returns every range's tally on the root."""
+        job, world = self._job, self._job.world
+        tallies: list[_Tally] = []
+
+        def read(part: ByteRange) -> tuple[_Tally, Records, I64]:
+            tally, records = self._read(part)
+            places = plan.partitions_of(records)
+            return tally, *_ordered(records, np.where(places < 0, -1, places % world.size))
+
+        def outgoing() -> Iterator[Parcels]:
+            own = parts[world.rank :: world.size]
+            parcels: dict[int, list[U8]] = {}
+            for number, (tally, records, owners) in enumerate(job.threads.map(read, own), 1):
+                tallies.append(tally)
+                meter.advance(1 / len(own), tally.reads * world.size)
+                for owner, piece in _pieces(records, owners):
+                    parcels.setdefault(owner, []).append(piece)
+                if number % job.threads.count == 0 or number == len(own):
+                    yield parcels
+                    parcels = {}
+
+        def keep(parcels: list[U8]) -> None:
+            records = Records.parse(np.concatenate(parcels))
+            for partition, piece in _pieces(*_ordered(records, plan.partitions_of(records) // world.size)):
+                partitions.add(partition, piece)
+
+        with job.stage("read", 1, "reads") as meter:
+            for parcels in exchange(world, outgoing(), job.budget.round_bytes):
+                if parcels:
+                    job.threads.run(partial(keep, parcels))
+        shares = world.gather(tallies)
+        return [shares[n % world.size][n // world.size] for n in range(len(parts)) if world.is_root]
+
+    def _read(self, part: ByteRange) -> tuple[_Tally, Records]:
+        extent = None
+        try:
+            records, extent = self._reader.read(part)
+            records = self._source.adopt(records, self._keep_duplicate_flags)
+        except InputError as error:
+            if self._source.is_cram or part.first_record is not None:
+                raise
+            return _Tally(extent, error=error), Records.concatenate([])
+        reads = int(np.count_nonzero(records.flags() & (SECONDARY | SUPPLEMENTARY) == 0))
+        return _Tally(extent, len(records), reads), records
+
+    def _check(self, parts: Sequence[ByteRange], tallies: Sequence[_Tally]) -> list[ByteRange] | None:
+        """The ranges for another reading, if this one cannot be trusted."""
+        path = self._source.path
+        if alignments.identity(path) != self._source.settings:
+            raise InputError(f"{path} changed while it was being read. Run again when it is complete.")
+        corrected = self._reader.correct(parts, [tally.extent for tally in tallies])
+        errors = [tally.error for tally in tallies if tally.error and tally.extent]
+        if errors and corrected is None:
+            raise errors[0]
+        return corrected
+
+    # Joining
+
+    def _save(self, plan: _Plan, partitions: Partitions) -> None:
+        job, world = self._job, self._job.world
+
+        def save_partition(partition: int) -> dict[int, AlignedChunk]:
+            records = Records.parse(np.concatenate([np.empty(0, np.uint8), *partitions.drain(partition)]))
+            hashes = records.name_hashes()
+            chunk_numbers = plan.chunks_of(hashes)
+            saved = {}
+            for number in np.flatnonzero(plan.partition_of_chunk == partition * world.size + world.rank):
+                members = np.flatnonzero(chunk_numbers == number)
+                saved[int(number)] = self._save_chunk(records.take(members), hashes[members])
+            return saved
+
+        with job.stage("join", int(np.count_nonzero(plan.partition_of_chunk >= 0)), "reads") as meter:
+            for own in job.threads.map(save_partition, range(plan.partitions_per_rank)):
+                for number, chunk in (item for share in world.gather(own) for item in share.items()):
+                    job.checkpoint.record(
+                        Key(self._source.sample, chunks.STAGE, chunk_name(_LANE, number)), chunk
+                    )
+                    meter.advance(1, chunk["counts"]["reads"])
+
+    def _save_chunk(self, records: Records, hashes: U64) -> AlignedChunk:
+        records, templates, ambiguous = alignments.join_templates(records, hashes)
+        if ambiguous is not None and not self._keep_duplicate_flags:
+            raise InputError(
+                f"{self._source.path}: several pairs of one read group are named {ambiguous!r}, so their mates "
+                "cannot be told apart. Give each run its own read group, or pass --no-markdup."
+            )
+        return self._store.save(
+            self._source.sample,
+            records,
+            templates,
+            self._libraries,
+            bases=alignments.primary_bases(records),
+            checksum=crc32(records.data.data),
+        )
+
+    def _finish(self, plan: _Plan, tallies: Sequence[_Tally]) -> None:
+        checkpoint, sample = self._job.checkpoint, self._source.sample
+        read = sum(tally.records for tally in tallies)
+        stored = sum(chunk["counts"]["records"] for chunk in stored_chunks(checkpoint, sample))
+        if read != stored:
+            raise MpiseqError(
+                f"records of {sample} were lost: {read} were read and {stored} stored. Please report this."
+            )
+        lane = StreamedLane(stamp=None, chunks=plan.chunks, reads=sum(tally.reads for tally in tallies))
+        checkpoint.record(Key(sample, STREAM, str(_LANE)), lane)
+
+
+def _ordered(records: Records, places: I64) -> tuple[Records, I64]:
+    """Records and their places, by place, without those that have none."""
+    order = np.argsort(places)[np.count_nonzero(places < 0) :]
+    return records.take(order), places[order]
+
+
+def _pieces(records: Records, places: I64) -> Iterator[tuple[int, U8]]:
+    for start, stop in equal_runs(places):
+        yield int(places[start]), records.data[records.offsets[start] : records.offsets[stop]]

@@ -1,0 +1,1 @@
+"""What a job will need: the model of its time, and sizing."""

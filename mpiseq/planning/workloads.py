@@ -1,0 +1,272 @@
+"""What each command's job will need, judged from its options and a look at its input. Nothing is written."""
+
+import contextlib
+import os
+import shlex
+import zipfile
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeGuard
+
+from mpiseq.errors import InputError, UsageError
+from mpiseq.formats.archives import is_archive
+from mpiseq.formats.fastq.split import NoManifest, read_manifest
+from mpiseq.formats.sheet.sample_sheet import read_sample_sheet
+from mpiseq.formats.sheet.samples import Lane, ReadGroup
+from mpiseq.planning import input_sizes, model
+from mpiseq.planning.costs import default_costs
+from mpiseq.planning.input_sizes import SAMPLED_FILES, bases_in
+from mpiseq.planning.outlook import IndexOutlook, ReferenceOutlook, look_at_reference
+from mpiseq.planning.sizing import IndexWork, Workload
+from mpiseq.reference import IndexKind
+from mpiseq.reference.building import building_memory
+from mpiseq.reference.ensure import converting_memory
+from mpiseq.storage import remote
+from mpiseq.storage.urls import Location, Url
+from mpiseq.tools.aligners import DEFAULT_ALIGNER, aligner_class
+from mpiseq.tools.blast import batching, database, queries
+from mpiseq.tools.blast.programs import PROGRAMS
+from mpiseq.tools.per_file.inputs import name_outputs
+
+# On the standard workload, stock bwa takes this many times the default aligner's CPU time.
+_OTHER_ALIGNERS_SLOWDOWN = 4.5
+# Reading a BAM file and joining its mates was not measured, and is put at this share of aligning.
+_INGESTING_SHARE = 0.2
+_INDEX_CPU_SECONDS_PER_BASE = 0.2e-6
+# Other programs' builders were not measured.
+_TOOL_INDEX_CPU_SECONDS_PER_BASE = 1.25e-6
+_BUILD_THEIR_OWN_INDEX = ("bowtie2", "minimap2")
+
+# A larger search would wait long in the queue, so that is for the user to ask for.
+_MOST_CORES_FOR_A_SEARCH = 512
+_SECONDS_OF_AN_ESTIMATE = 1800
+
+HUMAN_BASES = 3_100_000_000
+"""The length that a reference at a URL is taken to have."""
+
+
+def _on_reads(job: Namespace) -> Workload:
+    for name in ("targets", "exclude", "ploidy_map", "recal_table"):
+        if path := getattr(job, name, None):
+            _is_local(path)
+    reference = look_at_reference(job.reference, job.index_dir) if _is_local(job.reference) else None
+    sites_bytes = sum(path.stat().st_size for path in getattr(job, "known_sites", []) if _is_local(path))
+    samples: list[Sequence[Lane]] = [[]]
+    bases = None
+    if job.bam:
+        bases = input_sizes.bases_in_alignments(job.bam) if _is_local(job.bam) else None
+    elif job.chunks:
+        bases = _bases_in_split(job.chunks)
+    else:
+        samples = _lanes_by_sample(job)
+        lanes = [lane for sample in samples for lane in sample]
+        files = [path for lane in lanes for path in lane.files]
+        if files == list(filter(_is_local, files)):
+            bases = input_sizes.total(input_sizes.bases_in_lanes(lanes))
+    return workload_on_reads(job, reference, samples, bases, sites_bytes)
+
+
+def workload_on_reads(
+    job: Namespace,
+    reference: ReferenceOutlook | None,
+    samples: Sequence[Sequence[Lane]],
+    bases: float | None,
+    known_sites_bytes: int,
+    called_bases: int | None = None,
+) -> Workload:
+    """Of `run` or `align`, given each sample's lanes. `reference` is None for one at a URL."""
+    work = Workload()
+    length = reference.length if reference else HUMAN_BASES
+    reads = model.Work(
+        bases or 0,
+        lanes=None,
+        index_bytes=0,
+        aligning=_INGESTING_SHARE,
+        reference_bases=length,
+        called_bases=(called_bases or length) * len(samples),
+        known_sites_bytes=known_sites_bytes,
+        is_gvcf=getattr(job, "gvcf", False),
+    )
+    if not job.bam:
+        _add_index_memory(work, job, length)
+        # The job itself fetches and indexes a reference at a URL.
+        work.index = _index_work(job, reference) if reference else None
+        lanes = [] if job.chunks else [lane for sample in samples for lane in sample]
+        reads = replace(
+            reads,
+            lanes=len(lanes) or None,
+            index_bytes=work.held(1, 1),
+            files_per_lane=sum(len(lane.files) for lane in lanes) / max(1, len(lanes)),
+            aligning=1 if job.aligner == DEFAULT_ALIGNER else _OTHER_ALIGNERS_SLOWDOWN,
+        )
+    # The later stages cost little beside aligning, so those of the cheapest caller count even without one.
+    costs = default_costs(getattr(job, "caller", "haplotype"))
+    work.most_cores = model.cores_fed(costs, reads)
+    if bases is not None:
+        disk = model.disk_use(costs, reads)
+        work.modelled = costs, reads
+        work.cpu_seconds = model.predict(costs, reads, model.Cluster(1, 1, 1)).cpu_seconds
+        work.result_bytes, work.intermediate_bytes = disk.results, disk.peak - disk.results
+    return work
+
+
+def index_outlook(aligner: str, reference: ReferenceOutlook) -> IndexOutlook | None:
+    """None if the index is the user's business."""
+    if aligner == "command":
+        return None
+    if aligner in _BUILD_THEIR_OWN_INDEX:
+        return reference.tool_index(aligner)
+    return reference.index(aligner_class(aligner).index_kind)
+
+
+def _blast(job: Namespace) -> Workload:
+    query_letters, size = _query_letters(job.query), _database_size(job)
+    work = Workload(most_cores=_MOST_CORES_FOR_A_SEARCH)
+    if size:
+        margin = (job.config and job.config.db_memory_margin) or database.MEMORY_MARGIN
+        work.cached_memory = round(size.bytes_to_cache * margin)
+    if job.estimate:
+        work.cpu_seconds = _SECONDS_OF_AN_ESTIMATE
+    elif size and query_letters is not None:
+        work.cpu_seconds = batching.rough_core_seconds(
+            job.program, job.blast_options, size.letters, query_letters
+        )
+    return work
+
+
+def _map(job: Namespace) -> Workload:
+    """Nothing tells how long the command takes."""
+    files = name_outputs(job.files, job.suffix, job.out)
+    for path in (*job.files, *job.shared):
+        if isinstance(path, Path):
+            remote.stat(path)
+    work = Workload(cached_memory=round(sum(map(_unpacked_bytes, job.shared))))
+    if not job.command.uses("threads"):
+        work.most_cores = len(files)
+    return work
+
+
+WORKLOADS: dict[str, Callable[[Namespace], Workload]] = {
+    "run": _on_reads,
+    "align": _on_reads,
+    "blast": _blast,
+    "map": _map,
+}
+"""By the name of each command that can be submitted."""
+
+
+def _bases_in_split(folder: Location) -> float | None:
+    """None unless the split is local and finished."""
+    with contextlib.suppress(NoManifest):
+        if isinstance(folder, Path) and (manifest := read_manifest(folder, 0)).state == "complete":
+            return input_sizes.total(input_sizes.bases_in_split(manifest))
+    return None
+
+
+def _lanes_by_sample(job: Namespace) -> list[Sequence[Lane]]:
+    if job.samples and _is_local(job.samples):
+        return [sample.lanes for sample in read_sample_sheet(job.samples)]
+    files = tuple(filter(None, (job.samples, job.r1, job.r2)))
+    return [[Lane(ReadGroup.for_sample("sample"), files)]]
+
+
+def _add_index_memory(work: Workload, job: Namespace, length: int) -> None:
+    aligner = aligner_class(job.aligner)
+    # Either kind takes this much, bwa's while it is loaded into shared memory.
+    memory = IndexKind.BWA_MEM2.memory(length)
+    one_copy = aligner.index_memory(length)
+    if aligner.can_share_index or not one_copy:  # For an unknown program, that is only a guess.
+        work.shared_memory = memory
+    elif aligner.index_copy_per == "thread":
+        work.memory_per_thread = one_copy
+    elif aligner.index_copy_per == "rank":
+        work.memory_per_rank = one_copy
+    else:
+        work.shared_memory = one_copy
+
+
+def _index_work(job: Namespace, reference: ReferenceOutlook) -> IndexWork | None:
+    """The job that makes the index, unless that seems to exist. Only a program can tell whether its own does."""
+    is_tools = job.aligner in _BUILD_THEIR_OWN_INDEX
+    index = index_outlook(job.aligner, reference)
+    if index is None or (index.action == "use" and not is_tools):
+        return None
+    given = {
+        "index-dir": job.index_dir,
+        "aligner-path": job.aligner_path,
+        "aligner-args": shlex.join(job.aligner_args),
+    }
+    options = [f"--{flag}={value}" for flag, value in given.items() if value]
+    words = ["index", f"--aligner={job.aligner}", *options, str(job.reference.absolute())]
+    length = reference.length
+    size = aligner_class(job.aligner).index_memory(length)
+    if is_tools:
+        memory = max(size, IndexKind.BWA_MEM2.memory(length))
+    else:
+        memory = (converting_memory if index.action == "convert" else building_memory)(length)
+    per_base = _TOOL_INDEX_CPU_SECONDS_PER_BASE if is_tools else _INDEX_CPU_SECONDS_PER_BASE
+    return IndexWork(words, length * per_base, memory, size + (0 if reference.stored else length))
+
+
+def _query_files(locations: Sequence[Location]) -> Iterator[Location]:
+    for given in locations:
+        is_list = given.name.endswith(queries.LIST_SUFFIX)
+        for place in queries.listed_in(given, given) if is_list and _is_local(given) else [given]:
+            if isinstance(place, Path) and place.is_dir():
+                yield from (file.path for file in queries.files_in(place))
+            else:
+                yield place
+
+
+def _query_letters(locations: Sequence[Location]) -> float | None:
+    """Scaled up from the largest files. None if one is at a URL, or in a zip file."""
+    files = list(_query_files(locations))
+    sizes = {path: path.stat().st_size for path in files if _is_local(path)}
+    if any(path not in sizes or path.name.lower().endswith(".zip") for path in files):
+        return None
+    sample = sorted(sizes, key=sizes.__getitem__)[-SAMPLED_FILES:]
+    sampled = sum(bases_in(path, input_sizes.letters) for path in sample)
+    return sampled * sum(sizes.values()) / max(1, sum(sizes[path] for path in sample))
+
+
+def _database_size(job: Namespace) -> database.Size | None:
+    """None for a URL."""
+    if isinstance(job.db, Url):
+        return None
+    name, program = str(job.db), PROGRAMS[job.program]
+    if size := database.size_of(name, job.program):
+        return size
+    if database.is_part(name) or not job.db.is_file():
+        raise database.not_found(name, program, job.config and job.config.blastdb_source)
+    letters_per_byte = 4 if program.database == "nucleotide" else 1
+    letters = (
+        _unpacked_bytes(job.db) * letters_per_byte
+        if is_archive(name)
+        else bases_in(job.db, input_sizes.letters)
+    )
+    return database.Size(round(letters / letters_per_byte), round(letters))
+
+
+def _unpacked_bytes(location: Location) -> float:
+    """0 for a URL."""
+    if isinstance(location, Url):
+        return 0
+    if location.is_dir():
+        return sum(path.stat().st_size for path in location.rglob("*") if path.is_file())
+    if location.name.lower().endswith(".zip") and zipfile.is_zipfile(location):
+        with zipfile.ZipFile(location) as archive:
+            return sum(member.file_size for member in archive.infolist())
+    return bases_in(location, len) if is_archive(location.name) else location.stat().st_size
+
+
+def _is_local(path: Location) -> TypeGuard[Path]:
+    """False for a URL. Refuses what a job that starts later could not read."""
+    if isinstance(path, Url):
+        return False
+    if not os.access(path, os.R_OK) or path.is_dir():
+        raise InputError(f"{path} is not a file that can be read. Check its path and mode.")
+    if not path.is_file() or path.is_relative_to("/proc"):
+        raise UsageError(f"{path} is a pipe or a descriptor, which a queued job cannot read. Name a file.")
+    return True

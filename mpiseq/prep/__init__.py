@@ -1,1 +1,0 @@
-"""What happens to records between aligning and calling."""

@@ -1,0 +1,1 @@
+"""What a process gets from its host: cores, memory, folders and child processes."""

@@ -1,0 +1,241 @@
+"""BLAST databases: finding one, listing its files, and building one from FASTA."""
+
+import os
+import re
+import shlex
+import shutil
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from mpiseq.errors import InputError, ToolError
+from mpiseq.tools.blast import programs, queries
+from mpiseq.tools.blast.programs import PROGRAMS, Molecule, Program
+
+MEMORY_MARGIN = 1.1
+"""The memory that a node should have, for each byte to cache."""
+TAXON_NAMES = ("taxdb.btd", "taxdb.bti", "taxonomy4blast.sqlite3")
+PROFILE_SUFFIXES = ("rps", "loo", "aux", "freq", "blocks", "wcounts", "obsr")
+
+_FILE_SUFFIX = re.compile(r"\.[np](al|in|hr|sq|db|js|og|os|ot|tf|to)$")
+_ALIAS_FILE_KEYS = ("GILIST", "TILIST", "SEQIDLIST", "OIDLIST", "TAXIDLIST")
+
+
+class Size(NamedTuple):
+    bytes_to_cache: int
+    """What a search reads again and again, and so should stay in memory."""
+    letters: int
+
+
+class Contents(NamedTuple):
+    sequences: int
+    letters: int
+    date: str
+
+
+@dataclass(frozen=True)
+class Database:
+    path: Path
+    """Absolute, and without a suffix."""
+    molecule: Molecule
+    is_in_place: bool = True
+    """Whether this is where the user keeps it, rather than a copy for the job."""
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    @property
+    def argument(self) -> str:
+        """For -db, with `folder` as the working folder. BLAST splits it at spaces, and archives record it."""
+        if self.is_in_place and " " not in str(self.path):
+            return str(self.path)
+        return f'"{self.path.name}"' if " " in self.path.name else self.path.name
+
+    def copied_to(self, folder: Path) -> "Database":
+        return replace(self, path=folder.absolute() / self.path.name, is_in_place=False)
+
+    def files(self) -> list[Path]:
+        """Of every volume and alias, and the names of taxa if they lie beside them."""
+        suffix = re.compile(rf"\.({self.molecule[0]}\w\w|{'|'.join(PROFILE_SUFFIXES)})")
+        stems, lists = set(), set()
+        for stem, named in self._parts(self.path, ()):
+            stems.add(stem)
+            lists.update(named)
+        beside = [path for folder in {stem.parent for stem in stems} for path in folder.iterdir()]
+        own = {path for path in beside if suffix.fullmatch(path.suffix) and path.with_suffix("") in stems}
+        return sorted(filter(Path.is_file, own | lists | {self.folder / name for name in TAXON_NAMES}))
+
+    def is_self_contained(self) -> bool:
+        """Whether its files would work in another folder."""
+        aliases = [path for path in self.files() if path.suffix == f".{self.molecule[0]}al"]
+        names = [name for alias in aliases for _, name in alias_entries(alias)]
+        return all("/" not in name and any(self.folder.glob(f"{name}*")) for name in names)
+
+    def bytes_to_cache(self) -> int:
+        cached = {f".{self.molecule[0]}in", f".{self.molecule[0]}sq", ".rps", ".loo", ".freq"}
+        return sum(path.stat().st_size for path in self.files() if path.suffix in cached)
+
+    def contents(self) -> Contents:
+        info = self._ask("-info")
+        found = re.search(r"([\d,]+) sequences; ([\d,]+) total.*?Date: ([^\t\n]*)", info, re.DOTALL)
+        if not found:
+            raise InputError(f"blastdbcmd -info does not describe {self.path} as a database: {info[:200]!r}.")
+        return Contents(int(found[1].replace(",", "")), int(found[2].replace(",", "")), found[3])
+
+    def has_taxids(self) -> bool:
+        try:
+            lines = self._ask("-tax_info", "-outfmt", "%T").splitlines()
+        except InputError:  # Version 4 keeps no list of them.
+            lines = self._ask("-entry", "all", "-outfmt", "%T").splitlines()
+        return any(line.isdecimal() and int(line) for line in lines)
+
+    def _ask(self, *question: str) -> str:
+        which = ("-db", self.argument, "-dbtype", self.molecule[:4])
+        try:
+            return programs.ask("blastdbcmd", *which, *question, folder=self.folder)
+        except ToolError as error:
+            raise InputError(
+                f"cannot use the database {self.path}: {programs.complaint(error)}. Copy or download it again."
+            ) from None
+
+    def _parts(self, stem: Path, above: tuple[Path, ...]) -> Iterator[tuple[Path, list[Path]]]:
+        """Each volume and alias, with the lists that it names."""
+        alias = Path(f"{stem}.{self.molecule[0]}al")
+        entries = list(alias_entries(alias)) if stem not in above and alias.is_file() else []
+        yield stem, [stem.parent / name for key, name in entries if key != "DBLIST"]
+        for key, name in entries:
+            if key == "DBLIST" and (stem.parent / name).parent.is_dir():
+                yield from self._parts(stem.parent / name, (*above, stem))
+
+
+def find(name: str, program: Program) -> Database | None:
+    """As BLAST would: in the working folder, and then in those of BLASTDB."""
+    for folder in _search_path(name):
+        if _is_database(path := (folder / name).absolute(), program.database):
+            return fit_for(program, Database(path, program.database))
+    return None
+
+
+def is_part(name: str) -> bool:
+    return bool(_FILE_SUFFIX.search(name))
+
+
+def size_of(name: str, program: str) -> Size | None:
+    """None unless `name` is a database on this host."""
+    database = find(name, PROGRAMS[program])
+    return Size(database.bytes_to_cache(), database.contents().letters) if database else None
+
+
+def not_found(name: str, program: Program, source: str | None = None) -> InputError:
+    """`source` is the mirror that the user would download from."""
+    other: Molecule = "protein" if program.database == "nucleotide" else "nucleotide"
+    folders = list(dict.fromkeys(_search_path(name)))
+    if any(_is_database(folder / name, other) for folder in folders):
+        return _wrong_molecule(name, program)
+    if is_part(name):
+        return InputError(f"{name} is one file of a database. Give --db without the suffix.")
+    if Path(name).is_dir():
+        return InputError(f"{name} is a folder. Add the database's name, as in {Path(name, 'swissprot')}.")
+    if not re.fullmatch(r"[\w.-]+", name):
+        several = " To search several, join them with blastdb_aliastool." if " " in name else ""
+        return InputError(f"there is no {program.database} database or file {name}.{several}")
+    script = "update_blastdb" if shutil.which("update_blastdb") else "update_blastdb.pl"
+    rename = "" if script.endswith(".pl") else f" (here called {script})"
+    command = ["update_blastdb.pl", "--decompress", *(["--source", source] if source else []), name]
+    return InputError(
+        f"there is no {program.database} database {name} in {', '.join(map(str, folders))}. Set BLASTDB to its "
+        f"folder, or get it from NCBI with this script{rename}:\n  {shlex.join(command)}"
+    )
+
+
+def find_unpacked(folder: Path, archive: str, program: Program) -> Database:
+    """The one database in an archive that is not part of another."""
+    letter = program.database[0]
+    stems = {path.with_suffix("") for end in ("al", "in") for path in folder.rglob(f"[!.]*.{letter}{end}")}
+    parts = {
+        alias.parent / name
+        for alias in folder.rglob(f"[!.]*.{letter}al")
+        for _, name in alias_entries(alias)
+        if name != alias.stem
+    }
+    match sorted(stems - parts):
+        case [path]:
+            return fit_for(program, Database(path.absolute(), program.database, is_in_place=False))
+        case []:
+            if any(folder.rglob("*.[np]in")):
+                raise _wrong_molecule(archive, program)
+            raise InputError(f"{archive} holds no BLAST database. Pack the files that makeblastdb wrote.")
+        case several:
+            names = ", ".join(path.name for path in several)
+            raise InputError(f"{archive} holds several databases: {names}. Unpack it, and name one.")
+
+
+def build(fasta: Path, name: str, program: Program, folder: Path) -> Database:
+    """A database of a FASTA file in `folder`, which exists only once it is complete."""
+    if program.searches_profiles:
+        raise InputError(f"{name} is no profile database, which {program.name} needs. See makeprofiledb.")
+    built = Database(folder.absolute() / "db", program.database, is_in_place=False)
+    if folder.exists():
+        return built
+    files = [queries.QueryFile(fasta, name)]
+    queries.take_census(files, program.database, f"{program.name} needs a {program.database} database")
+    draft = folder.with_name(f".{folder.name}.partial")
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir(parents=True)
+    with tempfile.TemporaryFile(dir=draft) as plain, tempfile.TemporaryFile() as log:
+        plain.writelines(record.as_fasta() for record in queries.stream(files))
+        plain.seek(0)
+        arguments = ["-dbtype", program.database[:4], "-out", built.path.name, "-title", name]
+        try:
+            programs.run("makeblastdb", arguments, log, plain, draft)
+        except ToolError as error:
+            raise InputError(f"cannot make a database of {name}: {programs.complaint(error)}.") from None
+    for path in draft.iterdir():
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+    draft.rename(folder)
+    return built
+
+
+def _search_path(name: str) -> Iterator[Path]:
+    yield Path.cwd()
+    if not Path(name).is_absolute():
+        yield from map(Path, filter(None, os.environ.get("BLASTDB", "").split(":")))
+        # This adds the folders that .ncbirc names, and takes a tenth of a second.
+        configured = programs.ask("blastdbcmd", "-show_blastdb_search_path")
+        yield from map(Path, filter(None, configured.strip().split(":")))
+
+
+def _is_database(path: Path, molecule: Molecule) -> bool:
+    return any(Path(f"{path}.{molecule[0]}{end}").is_file() for end in ("al", "in"))
+
+
+def fit_for(program: Program, database: Database) -> Database:
+    if program.searches_profiles and not any(path.suffix == ".rps" for path in database.files()):
+        raise InputError(
+            f"{database.path} holds sequences, and {program.name} needs profiles, as from makeprofiledb or "
+            "NCBI's Cdd."
+        )
+    return database
+
+
+def _wrong_molecule(name: str, program: Program) -> InputError:
+    fitting = [
+        other.name
+        for other in PROGRAMS.values()
+        if other.query == program.query and other.database != program.database
+    ]
+    return InputError(
+        f"{name} is not a {program.database} database, which {program.name} needs. Use another, or {fitting[0]}."
+    )
+
+
+def alias_entries(alias: Path) -> Iterator[tuple[str, str]]:
+    """The databases and lists that an alias names, each after its key."""
+    for line in os.fsdecode(alias.read_bytes()).splitlines():
+        key, *names = [quoted or bare for quoted, bare in re.findall(r'"([^"]*)"|(\S+)', line)] or [""]
+        if key == "DBLIST" or key in _ALIAS_FILE_KEYS:
+            yield from ((key, name) for name in names)

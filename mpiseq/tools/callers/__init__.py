@@ -1,0 +1,54 @@
+"""The variant callers, each behind one interface.
+
+Callers' child processes import this package too, so it imports nothing heavy.
+"""
+
+from __future__ import annotations
+
+import pkgutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Final
+
+from mpiseq.errors import UsageError
+
+if TYPE_CHECKING:
+    from mpiseq.formats.fasta.reference import Reference
+    from mpiseq.tools.callers.base import Caller
+
+CALLERS: Final = {
+    "bcftools": "mpiseq.tools.callers.bcftools.caller:BcftoolsCaller",
+    "haplotype": "mpiseq.tools.callers.haplotype.caller:HaplotypeCaller",
+    "freebayes": "mpiseq.tools.callers.external.freebayes:FreebayesCaller",
+    "gatk": "mpiseq.tools.callers.external.gatk:GatkCaller",
+    "command": "mpiseq.tools.callers.external.command:CommandCaller",
+}
+
+
+@dataclass(frozen=True)
+class CallerOptions:
+    name: str = "bcftools"
+    max_depth: int = 200
+    """Deeper places are thinned to about this many reads. 0 keeps all."""
+    arguments: tuple[str, ...] = ()
+    """The words of --caller-args."""
+    command: tuple[str, ...] = ()
+    """The words of --caller-command."""
+    gvcf: bool = False
+
+
+def make_caller(options: CallerOptions, reference: Reference, scratch: Path) -> Caller:
+    """The caller keeps its temporary files in `scratch`, which must exist by its first use."""
+    if options.name not in CALLERS:
+        raise UsageError(f"there is no caller named {options.name!r}; choose from {', '.join(CALLERS)}")
+    if options.max_depth < 0:
+        raise UsageError(f"the maximum depth is {options.max_depth}; give a positive number, or 0 for no cap")
+    if options.gvcf and options.name not in ("haplotype", "gatk"):
+        raise UsageError(
+            f"--caller {options.name} is not known to write the gVCF that GATK's joint genotyping reads; "
+            "use --caller haplotype or gatk, or drop --gvcf"
+        )
+    if bool(options.command) != (options.name == "command"):
+        raise UsageError("--caller command and --caller-command go together; give both or neither")
+    caller: Caller = pkgutil.resolve_name(CALLERS[options.name])(options, reference, scratch)
+    return caller

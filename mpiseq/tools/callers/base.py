@@ -1,0 +1,210 @@
+"""What every caller takes and returns."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass, replace
+from functools import cached_property
+from itertools import compress, pairwise
+from typing import Final
+
+import numpy as np
+
+from mpiseq.arrays import I64, Bool, equal_runs
+from mpiseq.errors import UsageError
+from mpiseq.formats.bam.records import Records, Spans
+from mpiseq.formats.contigs import Interval
+from mpiseq.formats.fasta.reference import Reference
+from mpiseq.formats.intervals import Intervals
+from mpiseq.formats.vcf import Variant, normalise
+
+MAX_SHIFT: Final = 500
+"""Left-alignment moves a variant by at most this many bases."""
+
+_TRANSITIONS: Final = {b"AG", b"GA", b"CT", b"TC"}
+
+
+def locus(contigs: I64 | int, positions: I64 | int) -> I64:
+    """Numbers that order places in the genome. Those of one contig lie far from all of the next."""
+    return np.asarray(contigs, np.int64) * (1 << 40) + positions
+
+
+@dataclass(frozen=True)
+class CallRegion:
+    core: Sequence[Interval]
+    """The sorted, disjoint intervals whose variants are wanted."""
+    batches: Callable[[], Iterator[Records]]
+    """Yields, each time it is called, sorted records: at least those that start within the core's padding."""
+    ploidy: int = 2
+    sample: str = "sample"
+    header_lines: Sequence[str] = ()
+    """The sample's @RG lines."""
+    called: Intervals | None = None
+    """All that is called at this ploidy, of which the core is a part. None stands for the whole genome."""
+
+    @cached_property
+    def _bounds(self) -> tuple[I64, I64]:
+        contigs, starts, ends = np.array(self.core, np.int64).reshape(-1, 3).T
+        return locus(contigs, starts), locus(contigs, ends)
+
+    def overlaps(self, starts: I64, ends: I64) -> Bool:
+        """Which of these half-open ranges of loci meet the core."""
+        core_starts, core_ends = self._bounds
+        return np.searchsorted(core_starts, ends) > np.searchsorted(core_ends, starts, "right")
+
+    def owns(self, loci: I64) -> Bool:
+        return self.overlaps(loci, loci + 1)
+
+
+@dataclass(frozen=True)
+class CallStats:
+    """Counts that add up over regions. A line with two alternate alleles is one site, and two changes."""
+
+    snps: int = 0
+    indels: int = 0
+    transitions: int = 0
+    transversions: int = 0
+    capped_reads: int = 0
+    """Reads that start in the core and were left out by the depth cap."""
+
+    def __add__(self, other: CallStats) -> CallStats:
+        return CallStats(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class Calls:
+    """Sorted VCF lines. Line `i` is `data[offsets[i] : offsets[i + 1]]`."""
+
+    data: bytes
+    offsets: I64
+    spans: Spans
+    stats: CallStats
+    declarations: tuple[str, ...] = ()
+    """The header lines that these lines need. Store them with the lines, and give them to `Caller.header`."""
+
+    @classmethod
+    def of_lines(
+        cls, lines: Sequence[bytes], places: Sequence[Interval], stats: CallStats, declarations: Iterable[str]
+    ) -> Calls:
+        offsets = np.cumsum([0, *map(len, lines)], dtype=np.int64)
+        spans = Spans(*np.ascontiguousarray(np.array(places, np.int64).reshape(-1, 3).T))
+        return cls(b"".join(lines), offsets, spans, stats, tuple(dict.fromkeys(declarations)))
+
+    @classmethod
+    def merged(cls, parts: Sequence[Calls]) -> Calls:
+        """Lines that start at one place keep the order of their parts."""
+        if len(parts) < 2:
+            return parts[0] if parts else cls.of_lines([], [], CallStats(), [])
+        joined = cls(
+            b"".join(part.data for part in parts),
+            np.cumsum(np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])),
+            Spans(*map(np.concatenate, zip(*(part.spans for part in parts), strict=True))),
+            sum((part.stats for part in parts), CallStats()),
+            tuple(dict.fromkeys(line for part in parts for line in part.declarations)),
+        )
+        return joined.take(np.argsort(joined.loci(), kind="stable"))
+
+    def take(self, lines: I64) -> Calls:
+        """These lines, with the statistics of all."""
+        runs = equal_runs(lines - np.arange(len(lines)))
+        starts, ends = self.offsets[lines], self.offsets[lines + 1]
+        data = b"".join([self.data[starts[first] : ends[stop - 1]] for first, stop in runs])
+        spans = Spans(*(column[lines] for column in self.spans))
+        return replace(self, data=data, offsets=np.cumsum(np.append(0, ends - starts)), spans=spans)
+
+    def loci(self) -> I64:
+        return locus(self.spans.contigs, self.spans.starts)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __iter__(self) -> Iterator[tuple[Interval, bytes]]:
+        places = map(Interval, *(values.tolist() for values in self.spans))
+        return zip(places, (self.data[start:end] for start, end in pairwise(self.offsets)), strict=True)
+
+
+def collect_calls(
+    found: Sequence[Variant], region: CallRegion, reference: Reference, capped_reads: int
+) -> Calls:
+    """Normalise, and keep what then starts in the core. Of two spellings of a variant, the surer stays."""
+    normalised = (normalise(variant, reference, MAX_SHIFT) for variant in found)
+    surest = {variant.site: variant for variant in sorted(normalised, key=lambda v: (v.quality, v))}
+    variants = sorted(surest.values(), key=lambda variant: (*variant[:2], variant.is_indel, variant.alleles))
+    places = np.array([variant[:2] for variant in variants], np.int64).reshape(-1, 2)
+    variants = list(compress(variants, region.owns(locus(*places.T))))
+    return Calls.of_lines(
+        [variant.line(reference.contigs) for variant in variants],
+        [Interval(variant.contig, variant.start, variant.end) for variant in variants],
+        replace(count_changes(variant.alleles for variant in variants), capped_reads=capped_reads),
+        [],
+    )
+
+
+def count_changes(sites: Iterable[Sequence[bytes]]) -> CallStats:
+    """Each site is REF, then its ALT alleles. One that replaces several bases is neither SNP nor indel."""
+    snps = indels = 0
+    changes: list[bytes] = []
+    for ref, *alts in sites:
+        if any(len(alt) != len(ref) for alt in alts):
+            indels += 1
+        elif alts:
+            pairs = [bytes(pair) for alt in alts for pair in zip(ref, alt, strict=True) if pair[0] != pair[1]]
+            if len(pairs) == len(alts):
+                snps += 1
+                changes += pairs
+    transitions = sum(change in _TRANSITIONS for change in changes)
+    return CallStats(snps, indels, transitions, len(changes) - transitions)
+
+
+class Caller(ABC):
+    @property
+    @abstractmethod
+    def version(self) -> str:
+        """Changes whenever the calls might."""
+
+    @abstractmethod
+    def padding(self, longest_span: int) -> int:
+        """How far from the core records are needed, if none covers more reference bases than this."""
+
+    @abstractmethod
+    def header(self, sample: str, declarations: Iterable[str] = ()) -> bytes:
+        """The whole VCF header, given the declarations of all the sample's `Calls`. They may repeat."""
+
+    def check_ploidy(self, ploidy: int) -> None:
+        """Raise UsageError unless the caller can call at this ploidy."""
+        if ploidy < 1:
+            raise UsageError(f"nothing can be called at ploidy {ploidy}; use 1 or more")
+
+    @abstractmethod
+    def call(self, region: CallRegion) -> Calls:
+        """The variants that start in the core. Several threads may call at once."""
+
+    @abstractmethod
+    def warm_up(self) -> None:
+        """Begin what this thread's first call would have to wait for."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """End the child processes of all threads, and remove the temporary files."""
+
+
+def call_by_ploidy(caller: Caller, region: CallRegion, called: Mapping[int, Intervals]) -> Calls:
+    """Call what the core holds of each ploidy's intervals. No two of them may overlap."""
+    return Calls.merged(
+        [
+            caller.call(replace(region, core=core, ploidy=ploidy, called=intervals))
+            for ploidy, intervals in sorted(called.items())
+            if (core := list(intervals.intersect(region.core)))
+        ]
+    )
+
+
+def padding(longest_span: int) -> int:
+    """Enough for a call to be the same wherever the genome is cut.
+
+    Four steps lead from a column to the furthest read that can sway it: the reads over the column, their
+    overlapping mates, the reads that decide whether those are realigned, and the reads that decide whether
+    these pass the depth cap.
+    """
+    return 4 * longest_span + MAX_SHIFT

@@ -1,0 +1,237 @@
+"""Hands packed records to the C code in native/, after checking all that it relies on."""
+
+import numpy as np
+
+from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+
+from mpiseq.tools.callers.haplotype.native cimport *
+from mpiseq.formats.bam.fields cimport *
+
+from mpiseq.tools.callers.haplotype.sites import Site
+
+MARGIN = REFERENCE_MARGIN
+HAS_AVX2 = has_avx2()
+
+cdef int64_t LONGEST_SPAN = 1 << 20
+# A record does not say how long its mate is. Trimming can leave it far shorter than this, Illumina's longest read.
+cdef int64_t LONGEST_MATE = 320
+cdef bytes LETTERS = b"=ACMGRSVTWYHKDBN"
+cdef bytes TO_CODES = bytes(LETTERS.index(letter) if letter in b"ACGT" else BASE_N for letter in range(256))
+cdef bytes TO_LETTERS = LETTERS.ljust(256, b"N")
+
+prepare_model()
+prepare_confidence()
+
+
+cdef class Results:
+    cdef Arena arena
+
+    def __dealloc__(self):
+        arena_free(&self.arena)
+
+
+cdef bint is_usable(const Record* record, int min_mapq, int64_t longest_span) noexcept nogil:
+    cdef bint has_aligned_base = False
+    cdef uint32_t element
+    cdef int index
+    if record.flag & (UNMAPPED | SECONDARY | SUPPLEMENTARY | QC_FAIL | DUPLICATE) or record.mapq < min_mapq:
+        return False
+    for index in range(record.cigar_count):
+        element = cigar_at(record, index)
+        if element & 0xF == SKIP:
+            return False
+        if element >> 4 and consumes_read(element) and consumes_reference(element):
+            has_aligned_base = True
+    return (
+        has_aligned_base
+        and record.length > 0
+        and record.contig >= 0
+        and record.position >= 0
+        and reference_end(record) - record.position <= longest_span
+    )
+
+
+def usable(const uint8_t[::1] data, const int64_t[::1] offsets, int min_mapq):
+    cdef Py_ssize_t i
+    result = np.zeros(offsets.shape[0] - 1, np.bool_)
+    cdef uint8_t[::1] wanted = result.view(np.uint8)
+    with nogil:
+        for i in range(wanted.shape[0]):
+            wanted[i] = is_usable(record_at(data, offsets[i]), min_mapq, LONGEST_SPAN)
+    return result
+
+
+cdef void describe_read(const Record* record, int64_t origin, Read* read) noexcept nogil:
+    read.start = record.position - origin
+    read.end = reference_end(record) - origin
+    read.insert_start, read.insert_end = 0, INT32_MAX
+    read.length = record.length
+    read.mate = -1
+    read.cigar_count = record.cigar_count
+    read.mapq = record.mapq
+    read.is_reverse = record.flag & REVERSE != 0
+    read.cigar, read.bases, read.qualities = cigar_of(record), bases_of(record), qualities_of(record)
+    # Past the first base of a mate that faces it, a read is adaptor.
+    if has_mate_nearby(record, read) and (record.flag & MATE_REVERSE != 0) != read.is_reverse:
+        if read.is_reverse and record.template_length < 0:
+            read.insert_start = record.mate_position - origin
+        elif not read.is_reverse and record.template_length > 0:
+            read.insert_end = min(read.start + <int64_t>record.template_length, INT32_MAX)
+
+
+cdef inline bint has_mate_nearby(const Record* record, const Read* read) noexcept nogil:
+    cdef int64_t distance = <int64_t>record.mate_position - record.position
+    return (
+        record.flag & (PAIRED | MATE_UNMAPPED) == PAIRED
+        and record.mate_contig == record.contig
+        and -max(2 * <int64_t>record.length, LONGEST_MATE) < distance < read.end - read.start
+    )
+
+
+cdef class Pile:
+    cdef CPile pile
+    cdef int64_t origin
+    cdef object kept_alive
+
+    def __init__(self, const uint8_t[::1] data, const int64_t[::1] offsets, bytes bases, int64_t origin):
+        cdef Py_ssize_t count = offsets.shape[0] - 1, i
+        cdef const Record* record
+        cdef bytes reference = bases.translate(TO_CODES)
+        cdef int64_t earliest = origin + REFERENCE_MARGIN, limit = origin + len(bases) - REFERENCE_MARGIN
+        cdef uint8_t[::1] storage = np.empty((count + 1) * sizeof(Read), np.uint8)
+        cdef Read* reads = <Read*>&storage[0]
+        cdef int32_t longest_span = 0
+        cdef bint fits = len(bases) < INT32_MAX // 2
+        with nogil:
+            for i in range(count):
+                record = record_at(data, offsets[i])
+                fits = fits and record.position >= earliest and is_usable(record, 0, limit - record.position)
+                if not fits:
+                    break
+                describe_read(record, origin, &reads[i])
+                earliest = record.position
+                longest_span = max(longest_span, reads[i].end - reads[i].start)
+        if not fits:
+            raise ValueError("a pile needs usable, sorted reads, and their reference with its margin")
+        link_mates(data, offsets, reads)
+        self.pile = CPile(reference, len(reference), reads, count, longest_span)
+        self.origin = origin
+        self.kept_alive = data, reference, storage
+
+    def windows(self):
+        cdef Results results = Results()
+        cdef Span* windows
+        cdef int32_t count
+        cdef bint is_done
+        with nogil:
+            is_done = survey_pile(&self.pile, self.origin, &results.arena, &windows, &count)
+        if not is_done:
+            raise MemoryError
+        return np.frombuffer((<char*>windows)[: count * sizeof(Span)], np.int32).reshape(-1, 2) + np.int64(self.origin)
+
+    def call(self, windows, int ploidy, bint uses_avx2):
+        cdef Results results = Results()
+        cdef CSite* site = NULL
+        cdef bint is_done
+        if ploidy not in (1, 2) or (uses_avx2 and not HAS_AVX2):
+            raise ValueError("the ploidy must be 1 or 2, and AVX2 needs a processor that has it")
+        if not len(windows):
+            return []
+        cdef int32_t[:, ::1] spans = self.relative(windows, REFERENCE_MARGIN // 2)
+        with nogil:
+            is_done = call_windows(
+                &self.pile, <Span*>&spans[0, 0], spans.shape[0], ploidy, uses_avx2, &results.arena, &site
+            )
+        if not is_done:
+            raise MemoryError
+        sites = []
+        while site:
+            sites.append(to_python(site, self.origin, ploidy))
+            site = site.next
+        return sites
+
+    def confidence(self, int64_t start, int64_t end):
+        cdef Results results = Results()
+        cdef int32_t[:, ::1] span = self.relative(np.array([[start, end]]), 0)
+        cdef bint is_done
+        result = np.zeros((end - start, sizeof(Confidence) // sizeof(int32_t)), np.int32)
+        cdef int32_t[:, ::1] rows = result
+        with nogil:
+            is_done = survey_confidence(&self.pile, (<Span*>&span[0, 0])[0], &results.arena, <Confidence*>&rows[0, 0])
+        if not is_done:
+            raise MemoryError
+        return result
+
+    cdef relative(self, spans, int margin):
+        starts, ends = (spans - self.origin).T
+        if starts.min() < margin or ends.max() > self.pile.length - margin or (starts >= ends).any():
+            raise ValueError("a span is empty, or too near the end of the pile")
+        return np.column_stack([starts, ends]).astype(np.int32)
+
+
+cdef link_mates(const uint8_t[::1] data, const int64_t[::1] offsets, Read* reads):
+    """Finds the mates that overlap, by the hashes of their names."""
+    cdef Py_ssize_t count = offsets.shape[0] - 1, i, first, second, near = 0
+    cdef const Record* record
+    hashes, indices = np.empty(count, np.uint64), np.empty(count, np.int64)
+    cdef uint64_t[::1] hash_of = hashes
+    cdef int64_t[::1] index_of = indices
+    with nogil:
+        for i in range(count):
+            record = record_at(data, offsets[i])
+            if has_mate_nearby(record, &reads[i]):
+                hash_of[near], index_of[near] = name_hash(record), i
+                near += 1
+    cdef int64_t[::1] order = np.argsort(hashes[:near], kind="stable")
+    # Lanes may share names, so a namesake elsewhere in the pile must not matter. One among the mates parts them.
+    cdef uint8_t[::1] meets_previous = np.zeros(near + 1, np.uint8)
+    with nogil:
+        for i in range(1, near):
+            first, second = index_of[order[i - 1]], index_of[order[i]]
+            meets_previous[i] = hash_of[order[i - 1]] == hash_of[order[i]] and reads[second].start < reads[first].end
+        for i in range(1, near):
+            if meets_previous[i] and not meets_previous[i - 1] and not meets_previous[i + 1]:
+                first, second = index_of[order[i - 1]], index_of[order[i]]
+                reads[first].mate, reads[second].mate = second, first
+
+
+cdef to_python(const CSite* site, int64_t origin, int ploidy):
+    cdef int alleles = site.allele_count, i
+    cdef int genotypes = alleles + 1 if ploidy == 1 else (alleles + 1) * (alleles + 2) // 2
+    return Site(
+        origin + site.start,
+        tuple([site.alleles[i][: site.allele_lengths[i]].translate(TO_LETTERS) for i in range(alleles)]),
+        [site.genotype[i] for i in range(ploidy)],
+        site.quality / 10.0,
+        site.genotype_quality / 10.0,
+        [site.likelihoods[i] for i in range(genotypes)],
+        site.depth,
+        [site.allele_depths[i] for i in range(alleles)],
+        [site.strands[i // 2][i % 2] for i in range(4)],
+        site.squared_mapq,
+        site.fisher_strand,
+        site.strand_odds_ratio,
+        site.mapq_rank_sum,
+        site.position_rank_sum,
+    )
+
+
+def score_reads(bytes haplotype, reads, int32_t reach, bint uses_avx2):
+    cdef Results results = Results()
+    cdef int16_t* costs
+    cdef Py_ssize_t i
+    last_row = len(haplotype) - 2 * reach - 1
+    if not reads or reach < 0 or (uses_avx2 and not HAS_AVX2):
+        raise ValueError("reads and a reach are needed, and AVX2 needs a processor that has it")
+    if not all(0 <= row < row + len(bases) <= last_row and len(bases) == len(quals) for row, bases, quals in reads):
+        raise ValueError("a read is empty, leaves the band or lacks qualities")
+    cdef int32_t[::1] rows = np.array([read[0] for read in reads], np.int32)
+    cdef int32_t[::1] bounds = np.cumsum([0] + [len(read[1]) for read in reads], dtype=np.int32)
+    cdef bytes codes = haplotype.translate(TO_CODES)
+    cdef bytes all_bases = b"".join([read[1] for read in reads]).translate(TO_CODES)
+    cdef bytes qualities = b"".join([read[2] for read in reads])
+    if not score_against(
+        codes, len(codes), reach, uses_avx2, len(reads), &rows[0], &bounds[0], all_bases, qualities, &results.arena, &costs
+    ):
+        raise MemoryError
+    return [costs[i] for i in range(len(reads))]

@@ -1,0 +1,1 @@
+"""Reading a BAM or CRAM file that another program aligned."""

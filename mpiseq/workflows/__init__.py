@@ -1,1 +1,0 @@
-"""The jobs. Each reads top to bottom as its list of stages."""
