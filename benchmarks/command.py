@@ -9,8 +9,8 @@ from pathlib import Path
 from benchmarks import history
 from benchmarks.history import Run
 from benchmarks.workload import MIN_SPAN, STANDARD_SPAN, Sample, Workload, build_workload, own_workload
-from mpiseq.cli import values
 from mpiseq.errors import MpiseqError, UsageError
+from mpiseq.options import values
 
 
 def new_parser(benchmark: str, description: str | None, *, own_reads: bool = True) -> argparse.ArgumentParser:

@@ -18,7 +18,7 @@ from benchmarks.measuring import measure, prepare
 from benchmarks.processes import disk_held, rank_memory, ranks_under
 from benchmarks.tables import TIME_HEADINGS, markdown_table, median_cell, time_cells
 from benchmarks.trial import Trial
-from mpiseq.cli import values
+from mpiseq.options import values
 from mpiseq.tools.aligners import DEFAULT_ALIGNER, aligner_class
 
 _CONTENDER: Final = "haplotype"

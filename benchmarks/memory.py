@@ -16,7 +16,7 @@ from xopen import xopen
 
 from benchmarks.processes import rank_memory, ranks_under
 from mpiseq.arrays import U8
-from mpiseq.cli.values import memory_size
+from mpiseq.options.values import memory_size
 from mpiseq.system.children import child
 
 _READ_LENGTH = 150

@@ -29,20 +29,16 @@ class Measurement(NamedTuple):
     seconds: float
     cpu_seconds: float
     peak_mib: float
-    child_peak_mib: float
-    """Of the largest rapidgzip process, of which there is one for each file."""
 
 
-def measure(files: tuple[Path, ...], threads: int) -> Measurement:
+def measure(files: tuple[Path, ...]) -> Measurement:
     """Everything that the rank does to a chunk before MPI takes it."""
     start, start_cpu, pairs = time.monotonic(), sum(os.times()[:4]), 0
-    for chunk, _ in stream_chunks(Lane(ReadGroup.for_sample("S"), files), DEFAULT_CHUNK_BASES, threads):
+    for chunk, _ in stream_chunks(Lane(ReadGroup.for_sample("S"), files), DEFAULT_CHUNK_BASES):
         pickle.dumps((chunk, chunk.checksum()), pickle.HIGHEST_PROTOCOL)
         pairs += chunk.templates
-    own, child = (
-        resource.getrusage(who).ru_maxrss / 1024 for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-    )
-    return Measurement(pairs, time.monotonic() - start, sum(os.times()[:4]) - start_cpu, own, child)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return Measurement(pairs, time.monotonic() - start, sum(os.times()[:4]) - start_cpu, peak)
 
 
 def repeated(source: Path, copies: int, folder: Path) -> Path:
@@ -59,32 +55,24 @@ def main() -> None:
         "--work", type=Path, required=True, help="where benchmarks.standard left its workload"
     )
     parser.add_argument("--copies", type=int, nargs="+", default=[3, 12], help="input sizes, in workloads")
-    parser.add_argument(
-        "--threads", type=int, default=max(2, own_cores() // 2), help="of rapidgzip, per file"
-    )
     arguments = parser.parse_args()
     sources = [arguments.work / f"span-{STANDARD_SPAN}" / f"reads_{mate}.fq.gz" for mate in (1, 2)]
     if not all(source.exists() for source in sources):
         parser.error(f"{sources[0].parent} has no reads; run benchmarks.standard with this --work first")
     print(f"{own_cores()} cores. The target is {TARGET_PAIRS_PER_SECOND:,} pairs/s on 2.\n")
-    print("| Inflater | Pairs | Pairs/s | CPU-s per million pairs | Peak MiB | Peak MiB of a child |")
-    print("|---|--:|--:|--:|--:|--:|")
+    print("| Pairs | Pairs/s | CPU-s per million pairs | Peak MiB |")
+    print("|--:|--:|--:|--:|")
     for copies in arguments.copies:
         with tempfile.TemporaryDirectory(dir=arguments.work) as folder:
             files = tuple(repeated(source, copies, Path(folder)) for source in sources)
-            for name, threads in (
-                ("isal", 1),
-                (f"rapidgzip, {arguments.threads} threads", arguments.threads),
-            ):
-                # A new process has a peak of its own.
-                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                    found = process.submit(measure, files, threads).result()
-                print(
-                    f"| {name} | {found.pairs:,} | {found.pairs / found.seconds:,.0f} "
-                    f"| {found.cpu_seconds / found.pairs * 1e6:.2f} | {found.peak_mib:.0f} "
-                    f"| {found.child_peak_mib:.0f} |",
-                    flush=True,
-                )
+            # A new process has a peak of its own.
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                found = process.submit(measure, files).result()
+        print(
+            f"| {found.pairs:,} | {found.pairs / found.seconds:,.0f} "
+            f"| {found.cpu_seconds / found.pairs * 1e6:.2f} | {found.peak_mib:.0f} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -15,10 +15,10 @@ import numpy as np
 import pysam
 
 from benchmarks.tables import markdown_table
+from mpiseq.arrays import cut_by_size
 from mpiseq.engine.checkpoint import FILE_NAME, Ledger
 from mpiseq.engine.monitoring.history import History
 from mpiseq.engine.monitoring.status import read_status
-from mpiseq.formats.bam.blocks import cut_by_size
 from mpiseq.formats.bam.records import Records
 from mpiseq.formats.bam.sam import bam_header_size
 from mpiseq.formats.contigs import Contig

@@ -17,9 +17,9 @@ from benchmarks.history import Run, grouped
 from benchmarks.measuring import measure, prepare
 from benchmarks.tables import TIME_HEADINGS, markdown_table, median_cell, time_cells
 from benchmarks.trial import Trial
-from mpiseq.cli import values
 from mpiseq.errors import UsageError
 from mpiseq.launch import allocation
+from mpiseq.options import values
 
 _MAIN_STAGES: Final = "align", "call"
 

@@ -21,3 +21,11 @@ def equal_runs(values: NDArray[Any]) -> Iterator[tuple[int, int]]:
     """The start and stop of each run of equal neighbours."""
     if len(values):
         yield from pairwise([0, *(np.flatnonzero(values[1:] != values[:-1]) + 1).tolist(), len(values)])
+
+
+def cut_by_size(sizes: I64, limit: int) -> Iterator[tuple[int, int]]:
+    """The start and stop of runs of items whose sizes add up to about `limit`."""
+    totals = np.cumsum(sizes)
+    if len(totals):
+        stops = np.searchsorted(totals, np.arange(limit, totals[-1], limit)) + 1
+        yield from pairwise(np.unique([0, *stops, len(sizes)]).tolist())

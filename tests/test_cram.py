@@ -9,8 +9,9 @@ import pytest
 from mpiseq.errors import DamageError
 from mpiseq.formats.bam import sam
 from mpiseq.formats.contigs import Contig
-from mpiseq.formats.cram import CRAM_EOF, cram_header, cram_index, write_cram_piece
+from mpiseq.formats.cram import CRAM_EOF, cram_header, cram_index
 from mpiseq.formats.fasta.reference import Reference
+from mpiseq.tools.htslib import write_cram_piece
 from tests import support
 from tests.jobs import picard
 from tests.support import pack, require

@@ -9,8 +9,6 @@ import pytest
 
 from mpiseq.engine.monitoring.progress import Progress
 from mpiseq.errors import InputError, UsageError
-from mpiseq.formats import bgzf
-from mpiseq.formats.fastq import inflating
 from mpiseq.formats.fastq.split import MANIFEST, ChunkFile, read_manifest
 from mpiseq.formats.fastq.stream import stream_chunks
 from mpiseq.formats.sheet.samples import Lane, ReadGroup, Sample
@@ -209,42 +207,3 @@ def test_a_sheets_split_in_a_bucket_feeds_a_job_while_it_grows(simulated, pairs,
             assert splitter.wait() == 0
     for sample in ("A b", "C"):
         assert records_digest(out, sample) == records_digest(tmp_path / "streamed", sample)
-
-
-@pytest.fixture(scope="module")
-def long_text():
-    return fastq(3, 12_000)
-
-
-@pytest.mark.parametrize("form", ["gzip", "bgzf"])
-def test_parallel_inflating_gives_the_same_chunks_and_refuses_damage(tmp_path, monkeypatch, long_text, form):
-    good = gzip.compress(long_text, 1) if form == "gzip" else bgzf.compress(long_text) + bgzf.EOF
-
-    def read(content, threads=2):
-        stream = list(stream_chunks(lane_of(tmp_path, content), 300_000, threads))
-        assert sum(weight for _, weight in stream) > len(content) * 0.9
-        return [chunk.texts for chunk, _ in stream]
-
-    serial = read(good + good, 1)
-    monkeypatch.delattr(inflating, "xopen")
-    assert read(good + good) == serial
-    crc = len(good) - 6 - len(bgzf.EOF) * (form == "bgzf")
-    flipped = good[:crc] + bytes([good[crc] ^ 1]) + good[crc + 1 :]
-    for bad in (
-        good[: len(good) // 2],
-        good[:-3],
-        good[:-28],
-        good + good[:40],
-        flipped,
-    ):
-        # What follows a cut may be decoded to bad FASTQ before the decoder notices.
-        with pytest.raises(InputError, match=r"R1( is truncated or damaged|, record)"):
-            read(bad)
-
-
-@pytest.mark.parametrize(("cores", "demand", "threads"), [(64, 1, 1), (64, 2, 6), (8, 9, 4), (4, 9, 1)])
-def test_inflating_is_parallel_only_with_the_demand_and_the_cores(
-    tmp_path, monkeypatch, cores, demand, threads
-):
-    monkeypatch.setattr(inflating, "own_cores", lambda: cores)
-    assert inflating.inflating_threads(lane_of(tmp_path, b"", b""), demand) == threads

@@ -17,8 +17,8 @@ from benchmarks.human.layout import FULL_BASES, MIN_BASES
 from benchmarks.human.peer import peer
 from benchmarks.human.reads import ReadSet
 from benchmarks.human.workload import PARTS, make
-from mpiseq.cli import values
 from mpiseq.errors import MpiseqError, UsageError
+from mpiseq.options import values
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

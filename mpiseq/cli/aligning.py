@@ -2,7 +2,7 @@
 
 import argparse
 
-from mpiseq.cli import values
+from mpiseq.options import values
 from mpiseq.tools.aligners import ALIGNERS, DEFAULT_ALIGNER, AlignOptions
 
 

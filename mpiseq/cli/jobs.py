@@ -10,13 +10,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mpiseq.cli import values
-from mpiseq.engine import launch
 from mpiseq.errors import UsageError
 from mpiseq.launch.hosts import is_this_host, parse_hosts, read_hostfile
 from mpiseq.launch.launchers import Launcher
 from mpiseq.launch.supervisor import Supervision, supervise
-from mpiseq.system import folders
+from mpiseq.options import values
+from mpiseq.system import folders, launch
 
 if TYPE_CHECKING:
     from mpiseq.engine.job import Job

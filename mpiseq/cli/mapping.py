@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mpiseq.cli import values
+from mpiseq.options import values
 
 if TYPE_CHECKING:
     from mpiseq.engine.job import Job

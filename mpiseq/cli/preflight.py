@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mpiseq.cli import aligning, reads, values
+from mpiseq.cli import aligning, reads
 from mpiseq.engine.checkpoint import FILE_NAME, Ledger
 from mpiseq.errors import ResourceError
 from mpiseq.formats.contigs import Contig
 from mpiseq.formats.fastq.stream import stream_chunks
 from mpiseq.formats.sheet.samples import Lane, ReadGroup, Sample
 from mpiseq.formats.vcf.known_vcf import check_header
+from mpiseq.options import values
 from mpiseq.pipelines import transfer
 from mpiseq.pipelines.reads.scope import Scope, ScopeOptions
 from mpiseq.pipelines.reads.stages import recalibrate

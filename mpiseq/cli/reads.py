@@ -8,9 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mpiseq.cli import aligning, values
+from mpiseq.cli import aligning
 from mpiseq.errors import UsageError
 from mpiseq.formats.sheet.samples import Lane, ReadGroup, Sample
+from mpiseq.options import values
 from mpiseq.storage.urls import Location, Url
 
 if TYPE_CHECKING:

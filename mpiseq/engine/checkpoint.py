@@ -14,6 +14,7 @@ from typing import Any
 
 from mpiseq.engine.tasks import Key
 from mpiseq.errors import InputError, UsageError
+from mpiseq.options import Settings
 from mpiseq.system import accounts
 
 FILE_NAME = "checkpoint.jsonl"
@@ -27,8 +28,6 @@ SECONDS_TO_WAIT_FOR_LOCK = 2.0
 
 _ENCODER = json.JSONEncoder(separators=(",", ":"))
 _BEFORE_CHECKSUM = b',"crc32":'
-
-Settings = Mapping[str, Any]
 
 
 class Ledger:

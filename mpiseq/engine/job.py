@@ -15,7 +15,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from mpiseq.engine import launch
 from mpiseq.engine.checkpoint import SECONDS_TO_WAIT_FOR_LOCK, Checkpoint
 from mpiseq.engine.dispatch import Policy
 from mpiseq.engine.monitoring.monitor import Monitor
@@ -27,7 +26,7 @@ from mpiseq.engine.tasks import Key, Outcome, Task
 from mpiseq.engine.threads import Threads
 from mpiseq.engine.world import World
 from mpiseq.errors import InputError, MpiseqError, ResourceError, ToolError
-from mpiseq.system import accounts, checks, children, folders, heap, resources
+from mpiseq.system import accounts, checks, children, folders, heap, launch, resources
 from mpiseq.system.budget import Budget, default_memory, default_threads, fair_threads
 from mpiseq.system.node_copies import NodeCopy, Original, node_copy
 

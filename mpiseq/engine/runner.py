@@ -7,13 +7,12 @@ import sys
 from collections.abc import Callable
 from typing import NoReturn, TextIO
 
-from mpiseq.engine import launch
 from mpiseq.engine.job import Job, JobOptions
 from mpiseq.engine.monitoring.monitor import Monitor
 from mpiseq.engine.monitoring.progress import Progress
 from mpiseq.engine.world import Halted, RanksLost, World
 from mpiseq.errors import Interrupted, MpiseqError, Signalled
-from mpiseq.system import children
+from mpiseq.system import children, launch
 
 # Unlike any status of a job that ended in good order, so that -n launches again.
 _LOST_STATUS = 70

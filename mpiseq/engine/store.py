@@ -16,6 +16,7 @@ from isal.isal_zlib import crc32
 
 from mpiseq.arrays import Bytes
 from mpiseq.errors import DamageError
+from mpiseq.system.files import sync_folder
 
 _READ_BYTES = 1 << 20
 
@@ -40,33 +41,6 @@ def blobs_in(result: Any) -> Iterator[Blob]:
 
 def writer_rank(blob: Blob) -> int:
     return int(blob["file"].rpartition("-")[2])
-
-
-def sync_folder(folder: Path) -> None:
-    """Make the names in a folder durable."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def partial_path(path: Path) -> Path:
-    """Where a file grows until it is complete."""
-    return path.with_name(f".{path.name}.partial")
-
-
-def write_durably(path: Path, content: bytes) -> None:
-    with path.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-
-
-def publish(path: Path, content: bytes) -> None:
-    """Write a file that appears under its name only when complete."""
-    write_durably(partial_path(path), content)
-    partial_path(path).replace(path)
 
 
 class BlobWriter:

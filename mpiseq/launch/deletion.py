@@ -10,10 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from mpiseq.engine.checkpoint import FILE_NAME, SECONDS_TO_WAIT_FOR_LOCK, Checkpoint
-from mpiseq.engine.store import partial_path
 from mpiseq.errors import MpiseqError, UsageError
 from mpiseq.launch import slurm
 from mpiseq.launch.survey import survey
+from mpiseq.system.files import partial_path
 
 _SECONDS_TO_END = 120
 _STORE_FOLDER = "[0-9a-f]" * 12

@@ -9,10 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mpiseq.engine import launch, library
+from mpiseq.engine import library
 from mpiseq.engine.monitoring.status import Status, read_status
 from mpiseq.errors import MpiseqError, ResourceError, Signalled, Stopped
 from mpiseq.launch.launchers import Launcher
+from mpiseq.system import launch
 from mpiseq.system.children import child, kill_descendants
 from mpiseq.system.resources import out_of_memory_kills
 

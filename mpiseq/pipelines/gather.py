@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
+from mpiseq.arrays import cut_by_size
 from mpiseq.engine.checkpoint import Ledger
 from mpiseq.engine.job import Job
-from mpiseq.engine.store import Blob, Store, partial_path, sync_folder, write_durably
+from mpiseq.engine.store import Blob, Store
 from mpiseq.engine.tasks import Key, Outcome, Task
 from mpiseq.errors import UsageError
-from mpiseq.formats.bam.blocks import cut_by_size
 from mpiseq.report.summary import INDEX_SUFFIXES
 from mpiseq.system import accounts
+from mpiseq.system.files import partial_path, sync_folder, write_durably
 
 if TYPE_CHECKING:  # A search has no use for pysam, which is slow to import.
     from mpiseq.pipelines.reads.encodings import Encoding, Piece

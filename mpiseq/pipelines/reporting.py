@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from mpiseq.engine.job import Job
-from mpiseq.engine.store import publish
 from mpiseq.report import run_json
 from mpiseq.storage.urls import redact
+from mpiseq.system.files import publish
 
 
 def write_report(

@@ -7,17 +7,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mpiseq.engine import launch
-from mpiseq.engine.checkpoint import Ledger, Settings
+from mpiseq.engine.checkpoint import Ledger
 from mpiseq.engine.job import BAD_INPUT, Group, Job, Named
-from mpiseq.engine.store import partial_path, publish
 from mpiseq.engine.tasks import Key
 from mpiseq.errors import InputError, UsageError
+from mpiseq.options import Settings
 from mpiseq.pipelines import gather, transfer
 from mpiseq.pipelines.reporting import write_report
 from mpiseq.report import run_json
 from mpiseq.report.summary import closing_summary
 from mpiseq.storage.urls import Location, redact
+from mpiseq.system import launch
+from mpiseq.system.files import partial_path, publish
 
 _JOB = "/job"
 """Like every group that is not a sample, it has a slash in its name."""

@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 from mpiseq.engine.monitoring.progress import Meter, Progress
 from mpiseq.errors import MpiseqError, UsageError
 from mpiseq.formats.fastq.files import file_sizes, lane_stamp
-from mpiseq.formats.fastq.inflating import inflating_threads
 from mpiseq.formats.fastq.reads import Chunk
 from mpiseq.formats.fastq.split import MANIFEST, ChunkFile, Manifest, NoManifest, SplitLane, read_manifest
 from mpiseq.formats.fastq.stream import stream_chunks
@@ -24,7 +23,6 @@ from mpiseq.storage.urls import Location
 # Google's buckets take one write a second to the same name.
 _SECONDS_BETWEEN_MANIFESTS = 1.0
 _SECONDS_THAT_PROVE_SILENCE = 5.0
-_THREADS_FED_BY_ONE_INFLATER = 8
 
 
 @dataclass(frozen=True)
@@ -157,10 +155,9 @@ def _split_lane(lane: Lane, number: int, manifest: Manifest, options: SplitOptio
                     meter.advance(weight, future.result())
                 room.release()
 
-    inflaters = inflating_threads(lane, options.threads / _THREADS_FED_BY_ONE_INFLATER)
     with (
         ThreadPoolExecutor(options.threads, "split") as pool,
-        contextlib.closing(stream_chunks(lane, options.chunk_bases, inflaters)) as chunks,
+        contextlib.closing(stream_chunks(lane, options.chunk_bases)) as chunks,
     ):
         for ordinal, (chunk, weight) in enumerate(chunks):
             room.acquire()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from mpiseq.errors import ResourceError, UsageError
-from mpiseq.launch.slurm import NodeType
+from mpiseq.launch.slurm import Allocation, NodeType
 from mpiseq.planning import model
 from mpiseq.planning.costs import Costs
 from mpiseq.reference.ensure import SHARE_OF_FREE_MEMORY
@@ -74,21 +74,6 @@ class Wishes:
     least_node_memory: int = 0
     rank_memory: int | None = None
     seconds: float | None = None
-
-
-@dataclass(frozen=True)
-class Allocation:
-    partition: str
-    nodes: int
-    ranks: int
-    threads: int
-    node_memory: int | None
-    """None where Slurm does not count memory."""
-    seconds: float
-
-    @property
-    def ranks_per_node(self) -> int:
-        return math.ceil(self.ranks / self.nodes)
 
 
 def size_job(work: Workload, wishes: Wishes, cluster: Sequence[NodeType]) -> Allocation:

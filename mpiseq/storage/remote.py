@@ -16,10 +16,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from mpiseq.engine.store import partial_path, publish, sync_folder
 from mpiseq.errors import InputError, Stopped, UsageError
 from mpiseq.storage.object_stores import Changed, ObjectStore, Refused, Status, Unavailable, store_for
 from mpiseq.storage.urls import Location, Url
+from mpiseq.system.files import partial_path, publish, sync_folder
 
 T = TypeVar("T")
 

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpiseq.arrays import U64
+from mpiseq.arrays import U64, cut_by_size
 from mpiseq.formats.bam.blocks import (
     BlockTable,
     Labelled,
     blocks_between,
-    cut_by_size,
     key_range,
     read_blocks,
     write_blocks,

@@ -13,9 +13,10 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mpiseq.cli import jobs, values
+from mpiseq.cli import jobs
 from mpiseq.engine.library import launched_rank
 from mpiseq.errors import UsageError
+from mpiseq.options import values
 from mpiseq.tools.blast.options import Options
 from mpiseq.tools.blast.programs import PROGRAMS
 

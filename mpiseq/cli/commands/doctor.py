@@ -15,10 +15,10 @@ import sys
 from pathlib import Path
 
 from mpiseq.cli import jobs
-from mpiseq.engine import launch, library
+from mpiseq.engine import library
 from mpiseq.errors import MpiseqError, ResourceError, UsageError
 from mpiseq.launch.launchers import Launcher
-from mpiseq.system import checks, folders
+from mpiseq.system import checks, folders, launch
 from mpiseq.system.checks import Finding, RankView, Verdict
 from mpiseq.system.children import child, kill_descendants
 from mpiseq.tools.aligners import ALIGNERS

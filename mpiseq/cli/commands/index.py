@@ -9,9 +9,10 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from mpiseq.cli import aligning, values
+from mpiseq.cli import aligning
 from mpiseq.engine.monitoring.progress import Progress
 from mpiseq.errors import UsageError
+from mpiseq.options import values
 from mpiseq.storage.urls import Url
 from mpiseq.tools.aligners import AlignOptions, make_aligner
 

@@ -9,8 +9,9 @@ import argparse
 from functools import partial
 from typing import TYPE_CHECKING
 
-from mpiseq.cli import jobs, values
+from mpiseq.cli import jobs
 from mpiseq.errors import UsageError
+from mpiseq.options import values
 from mpiseq.tools.per_file.command import Command
 
 if TYPE_CHECKING:

@@ -9,8 +9,9 @@ import argparse
 from functools import partial
 from typing import TYPE_CHECKING
 
-from mpiseq.cli import aligning, jobs, mapping, reads, values
+from mpiseq.cli import aligning, jobs, mapping, reads
 from mpiseq.errors import UsageError
+from mpiseq.options import values
 from mpiseq.tools.callers import CALLERS, CallerOptions
 
 if TYPE_CHECKING:

@@ -9,8 +9,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from mpiseq.cli import reads, values
+from mpiseq.cli import reads
 from mpiseq.engine.monitoring.progress import Progress
+from mpiseq.options import values
 from mpiseq.system.resources import own_cores
 from mpiseq.tools.aligners import DEFAULT_CHUNK_BASES
 

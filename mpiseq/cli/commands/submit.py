@@ -10,11 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from mpiseq import cli
-from mpiseq.cli import values
 from mpiseq.errors import MpiseqError, ResourceError, UsageError
 from mpiseq.launch import slurm
+from mpiseq.launch.slurm import Allocation
 from mpiseq.launch.slurm.batch_script import Batch
-from mpiseq.planning.sizing import Allocation, Wishes, Workload, size_index_job, size_job
+from mpiseq.options import values
+from mpiseq.planning.sizing import Wishes, Workload, size_index_job, size_job
 from mpiseq.tools.blast.elastic_config import ElasticConfig
 
 _REQUEUES = 5

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mpiseq.engine.monitoring.status import Status
 from mpiseq.engine.monitoring.timings import RankTime, StageTime
-from mpiseq.engine.store import partial_path
+from mpiseq.system.files import partial_path
 
 VERSION = 1
 MOST_ROWS = 32

@@ -5,14 +5,13 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Final
 
 import numpy as np
 import zstandard
 from numpy.typing import NDArray
 
-from mpiseq.arrays import I64, U8, U64, Bytes
+from mpiseq.arrays import I64, U8, U64, Bytes, cut_by_size
 from mpiseq.formats.bam.records import Records
 
 BLOCK_ROW: Final = np.dtype([("first_key", "<u8"), ("last_key", "<u8"), ("offset", "<i8"), ("size", "<i8")])
@@ -57,14 +56,6 @@ class Labelled:
 
     def take(self, indices: I64) -> Labelled:
         return Labelled(self.records.take(indices), self.labels[indices])
-
-
-def cut_by_size(sizes: I64, limit: int) -> Iterator[tuple[int, int]]:
-    """The start and stop of runs of items whose sizes add up to about `limit`."""
-    totals = np.cumsum(sizes)
-    if len(totals):
-        stops = np.searchsorted(totals, np.arange(limit, totals[-1], limit)) + 1
-        yield from pairwise(np.unique([0, *stops, len(sizes)]).tolist())
 
 
 def write_blocks(

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 import numpy as np
+from xopen import xopen
 
 from mpiseq.arrays import I64
 from mpiseq.errors import InputError, MpiseqError
 from mpiseq.formats import bgzf
 from mpiseq.formats.fastq import _fastq
-from mpiseq.formats.fastq.inflating import inflated
 from mpiseq.formats.fastq.reads import Chunk, malformed
 from mpiseq.formats.sheet.samples import Lane
 from mpiseq.storage import remote
@@ -38,16 +38,14 @@ class _Block(NamedTuple):
     file_position: int
 
 
-def stream_chunks(
-    lane: Lane, chunk_bases: int, inflating_threads: int = 1
-) -> Generator[tuple[Chunk, int], None, None]:
+def stream_chunks(lane: Lane, chunk_bases: int) -> Generator[tuple[Chunk, int], None, None]:
     """A lane's chunks, each with the share of the files' bytes that it stands for.
 
     A chunk ends with the template that brings it to `chunk_bases`. A rest of under half that joins the chunk
     before, because aligners estimate the insert size from each chunk.
     """
     heap.recycle_buffers()
-    files = [_RecordBuffer(path, inflating_threads) for path in lane.files]
+    files = [_RecordBuffer(path) for path in lane.files]
     step = 2 if lane.interleaved else 1
     reported_position = 0
     try:
@@ -112,7 +110,7 @@ def _check_ends(files: list["_RecordBuffer"], step: int) -> None:
 class _RecordBuffer:
     """The records of one file that have been read and not yet taken. A thread decompresses ahead."""
 
-    def __init__(self, path: Location, threads: int) -> None:
+    def __init__(self, path: Location) -> None:
         self.path = path
         self.records_taken = 0
         self.position = 0
@@ -122,7 +120,7 @@ class _RecordBuffer:
         self._ended = False
         self._closed = False
         self._arrivals: queue.Queue[_Block | Exception | None] = queue.Queue(_BLOCKS_AHEAD)
-        threading.Thread(target=self._read_ahead, args=[threads], name="inflate", daemon=True).start()
+        threading.Thread(target=self._read_ahead, name="inflate", daemon=True).start()
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -161,9 +159,9 @@ class _RecordBuffer:
         while not self._arrivals.empty():
             self._arrivals.get()
 
-    def _read_ahead(self, threads: int) -> None:
+    def _read_ahead(self) -> None:
         try:
-            for block in _read_blocks(self.path, threads):
+            for block in _read_blocks(self.path):
                 accounts.settle(accounts.INFLATING)
                 self._arrivals.put(block)
                 if self._closed:
@@ -182,18 +180,19 @@ def _lacks_bgzf_end(path: Location, file: io.BufferedReader) -> bool:
     return is_bgzf and not download.tail.endswith(bgzf.EOF)
 
 
-def _read_blocks(path: Location, threads: int) -> Iterator[_Block]:
+def _read_blocks(path: Location) -> Iterator[_Block]:
     records = 0
     try:
-        with remote.open_input(path) as raw, inflated(path, raw, threads) as (plain, position):
+        with remote.open_input(path) as raw, xopen(raw, "rb", threads=0) as file:
+            plain = cast(io.BufferedIOBase, file)
             is_pipe = isinstance(path, Path) and not path.is_file()
             rest = plain.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8)
-            more, done = True, 0
+            more = True
             while more:
                 buffer = np.empty(len(rest) + _BLOCK_BYTES, np.uint8).data
                 buffer[: len(rest)] = rest
                 size = plain.readinto(buffer[len(rest) :])
-                more, done = bool(size), done + size
+                more = bool(size)
                 text = buffer[: len(rest) + size] if more else memoryview(rest + b"\n")
                 ends, lengths = _fastq.scan(text)
                 records += len(ends)
@@ -201,7 +200,7 @@ def _read_blocks(path: Location, threads: int) -> Iterator[_Block]:
                 if len(rest) > _LONGEST_RECORD_BYTES:
                     raise malformed(path, records, f"it is longer than {_LONGEST_RECORD_BYTES >> 20} MiB")
                 if len(ends):
-                    yield _Block(text, ends, lengths, position(done))
+                    yield _Block(text, ends, lengths, 0 if is_pipe else raw.tell())
         if rest:
             raise malformed(path, records, "the file ends in the middle of this record")
         if not is_pipe and _lacks_bgzf_end(path, raw):

@@ -22,6 +22,21 @@ _FILTERS = ("SQUEUE_", "SINFO_", "SCANCEL_")
 
 
 @dataclass(frozen=True)
+class Allocation:
+    partition: str
+    nodes: int
+    ranks: int
+    threads: int
+    node_memory: int | None
+    """None where Slurm does not count memory."""
+    seconds: float
+
+    @property
+    def ranks_per_node(self) -> int:
+        return math.ceil(self.ranks / self.nodes)
+
+
+@dataclass(frozen=True)
 class NodeType:
     """The working nodes of a partition that are alike."""
 

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mpiseq.engine import launch
 from mpiseq.errors import Stopped, UsageError
 from mpiseq.launch import slurm
-from mpiseq.planning.sizing import Allocation
+from mpiseq.launch.slurm import Allocation
+from mpiseq.system import launch
 
 # Slurm may send the signal up to a minute early, but not late.
 _SECONDS_OF_NOTICE = 120

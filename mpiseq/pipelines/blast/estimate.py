@@ -8,11 +8,11 @@ from typing import Any
 
 from mpiseq.engine.job import Job
 from mpiseq.engine.queue import tasks_per_rank
-from mpiseq.engine.store import publish
 from mpiseq.engine.tasks import Key, Outcome, Task
 from mpiseq.pipelines.blast import preparing
 from mpiseq.pipelines.blast.pipeline import BlastOptions, tune
 from mpiseq.pipelines.blast.search import GROUP
+from mpiseq.system.files import publish
 from mpiseq.tools.blast import estimate, queries
 from mpiseq.tools.blast.batching import Batch
 from mpiseq.tools.blast.estimate import Model, Timing

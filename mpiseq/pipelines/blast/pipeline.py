@@ -9,9 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mpiseq.engine.checkpoint import Settings
 from mpiseq.engine.job import Job
-from mpiseq.engine.store import partial_path
+from mpiseq.options import Settings
 from mpiseq.pipelines import gather, resume, transfer
 from mpiseq.pipelines.blast import preparing, screen, search
 from mpiseq.pipelines.blast.preparing import Inputs, Request
@@ -19,6 +18,7 @@ from mpiseq.pipelines.blast.search import BATCHES_FOLDER, GROUP, Plan
 from mpiseq.pipelines.gather import Outputs
 from mpiseq.storage.urls import Location
 from mpiseq.system import resources
+from mpiseq.system.files import partial_path
 from mpiseq.tools.blast import batching
 from mpiseq.tools.blast.batching import Batch
 from mpiseq.tools.blast.database import MEMORY_MARGIN

@@ -11,11 +11,12 @@ from isal import isal_zlib
 from mpiseq.engine.checkpoint import Ledger
 from mpiseq.engine.job import Job
 from mpiseq.engine.queue import tasks_per_rank
-from mpiseq.engine.store import Blob, BlobWriter, Store, partial_path, sync_folder
+from mpiseq.engine.store import Blob, BlobWriter, Store
 from mpiseq.engine.tasks import Key, Outcome, Task
 from mpiseq.errors import MpiseqError
 from mpiseq.pipelines.blast import screen
 from mpiseq.pipelines.gather import JoinedFile
+from mpiseq.system.files import partial_path, sync_folder
 from mpiseq.tools.blast import batching, queries, reports
 from mpiseq.tools.blast.batching import Batch, Lengths
 from mpiseq.tools.blast.queries import Census, QueryFile

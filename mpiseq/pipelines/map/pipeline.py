@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, TypedDict
 from mpiseq.engine import checkpoint
 from mpiseq.engine.job import Job
 from mpiseq.engine.queue import tasks_per_rank
-from mpiseq.engine.store import sync_folder
 from mpiseq.engine.tasks import Key, Outcome, Task
 from mpiseq.errors import InputError, MpiseqError, UsageError
 from mpiseq.pipelines import resume, sharing, transfer
@@ -22,6 +21,7 @@ from mpiseq.report.summary import files_summary
 from mpiseq.storage import remote
 from mpiseq.storage.urls import Location, redact
 from mpiseq.system import folders
+from mpiseq.system.files import sync_folder
 from mpiseq.tools.aligners.program import find_program
 from mpiseq.tools.per_file.command import Command
 from mpiseq.tools.per_file.inputs import name_outputs, stamp

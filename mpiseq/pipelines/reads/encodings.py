@@ -12,6 +12,7 @@ from mpiseq.formats.bam import sam
 from mpiseq.formats.bam.records import UNMAPPED, Records
 from mpiseq.formats.bgzf.pieces import PieceIndex, PieceWriter, Scheme, bam_index, vcf_index
 from mpiseq.formats.fasta.reference import Reference
+from mpiseq.tools import htslib
 from mpiseq.tools.callers.base import Calls
 
 Write = Callable[[bytes], object]
@@ -116,7 +117,7 @@ class _Cram(RecordEncoding):
         return cram.cram_index(header_size, indexes)
 
     def _encode(self, batches: Iterable[Records], write: Write, header: str) -> tuple[bytes, int]:
-        return cram.write_cram_piece(
+        return htslib.write_cram_piece(
             batches, write, header, self._reference, self._scratch, self.options.is_sorted
         )
 

@@ -7,10 +7,10 @@ from dataclasses import asdict, dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
-from mpiseq.engine.checkpoint import Settings
 from mpiseq.engine.job import Job
 from mpiseq.formats.bam.records import Records
 from mpiseq.formats.sheet.samples import Sample
+from mpiseq.options import Settings
 from mpiseq.pipelines import gather, resume
 from mpiseq.pipelines.reads import encodings, reference, room, sizes
 from mpiseq.pipelines.reads.outputs import describe_outputs

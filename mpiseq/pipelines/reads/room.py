@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from mpiseq.engine import launch
 from mpiseq.engine.job import Job
 from mpiseq.errors import MpiseqError
 from mpiseq.formats.fastq.files import file_sizes
@@ -14,7 +13,7 @@ from mpiseq.pipelines.reads.sources import AlignmentInput, FastqInput, SplitInpu
 from mpiseq.planning import input_sizes, model
 from mpiseq.planning.costs import default_costs
 from mpiseq.report import units
-from mpiseq.system import folders
+from mpiseq.system import folders, launch
 
 # No compression of real reads comes near this. With room for it, no file need be sampled.
 _MOST_BASES_PER_BYTE = 10

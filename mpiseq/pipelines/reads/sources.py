@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mpiseq.engine.checkpoint import Settings
 from mpiseq.engine.job import Job
 from mpiseq.formats.bam import sam
 from mpiseq.formats.fastq.files import file_sizes
 from mpiseq.formats.sheet.samples import Lane, Sample
+from mpiseq.options import Settings
 from mpiseq.pipelines.reads.stages import align, ingest
 from mpiseq.pipelines.reads.stages.align_split import Split, align_split
 from mpiseq.pipelines.reads.stages.chunks import ChunkSink

@@ -6,11 +6,11 @@ from functools import lru_cache
 from pathlib import Path
 
 from mpiseq.arrays import U32
-from mpiseq.engine.checkpoint import Settings
 from mpiseq.engine.job import Job
 from mpiseq.engine.store import Blob, Store
 from mpiseq.formats.bam.records import Records
 from mpiseq.formats.sheet.samples import Sample
+from mpiseq.options import Settings
 from mpiseq.pipelines import gather, resume
 from mpiseq.pipelines.gather import Outputs, PiecedFile
 from mpiseq.pipelines.reads import reference, room

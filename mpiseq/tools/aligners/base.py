@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from mpiseq.arrays import U32
-from mpiseq.engine.checkpoint import Settings
 from mpiseq.errors import ToolError
 from mpiseq.formats.bam.records import Records
 from mpiseq.formats.fastq.reads import Reads
 from mpiseq.formats.sheet.samples import ReadGroup
+from mpiseq.options import Settings
 from mpiseq.reference import Index, IndexKind, PreparedReference, Progress, ToolIndex, ensure_index
 from mpiseq.tools.aligners import DEFAULT_CHUNK_BASES, AlignOptions
 from mpiseq.tools.aligners.templates import match_reads

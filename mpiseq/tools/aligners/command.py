@@ -5,9 +5,9 @@ import re
 from functools import cached_property
 from pathlib import Path
 
-from mpiseq.engine.checkpoint import Settings
 from mpiseq.errors import UsageError
 from mpiseq.formats.fastq.reads import Reads
+from mpiseq.options import Settings
 from mpiseq.reference import Progress
 from mpiseq.system.children import run_tool
 from mpiseq.tools.aligners.program import Program, find_program

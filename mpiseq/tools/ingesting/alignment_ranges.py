@@ -13,11 +13,12 @@ from typing import BinaryIO, Final, NamedTuple
 import deflate
 import numpy as np
 
+from mpiseq.arrays import cut_by_size
 from mpiseq.errors import InputError
 from mpiseq.formats import bgzf, cram
-from mpiseq.formats.bam.blocks import cut_by_size
 from mpiseq.formats.bam.records import Records
 from mpiseq.formats.bam.sam import bam_header_size
+from mpiseq.tools import htslib
 from mpiseq.tools.ingesting import _alignments
 from mpiseq.tools.ingesting.alignments import AlignedInput, damaged, primary_bases
 
@@ -231,7 +232,7 @@ class _CramReader(RangeReader):
                 excerpt.write(os.pread(file.fileno(), next(cram.containers(file)).start, 0))
                 excerpt.write(os.pread(file.fileno(), part.stop - part.start, part.start) + cram.CRAM_EOF)
                 promised = sum(container.records for container in cram.containers(excerpt))
-            if not cram.run_in_child(self._scratch, _decode, folder, self._fasta):
+            if not htslib.run_in_child(self._scratch, _decode, folder, self._fasta):
                 raise InputError(
                     f"{path} cannot be decoded between bytes {part.start:,} and {part.stop:,}. It is damaged, "
                     "or was made with another reference than this one."
@@ -259,7 +260,7 @@ def _decode(folder: Path, fasta: Path) -> bool:
     """In a child: turn range.cram into range.bam, unless its content is at fault."""
     import pysam
 
-    cram.look_for_references_in(folder)
+    htslib.look_for_references_in(folder)
     for suffix in ("", ".fai"):  # htslib gives some characters in a name a meaning.
         Path(f"reference.fa{suffix}").symlink_to(f"{fasta}{suffix}")
     output = ["--output-fmt", "bam,level=0", "-o", "range.bam"]

@@ -5,11 +5,11 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from mpiseq.engine.store import partial_path
 from mpiseq.errors import InputError, UsageError
 from mpiseq.formats.text import explaining_read_errors
 from mpiseq.storage import remote
 from mpiseq.storage.urls import Location, Url
+from mpiseq.system.files import partial_path
 
 _LONGEST_NAME = 255
 

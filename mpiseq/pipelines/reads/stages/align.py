@@ -8,7 +8,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
-from mpiseq.engine import launch
 from mpiseq.engine.checkpoint import cannot_resume
 from mpiseq.engine.job import Job
 from mpiseq.engine.queue import ranks_across_hosts
@@ -16,7 +15,6 @@ from mpiseq.engine.tasks import Key, Outcome, Task
 from mpiseq.engine.world import ROOT
 from mpiseq.errors import InputError, Stopped
 from mpiseq.formats.fastq.files import file_sizes, lane_stamp
-from mpiseq.formats.fastq.inflating import inflating_threads
 from mpiseq.formats.fastq.reads import Chunk, Reads
 from mpiseq.formats.fastq.stream import stream_chunks
 from mpiseq.formats.sheet.samples import Lane, ReadGroup, Sample
@@ -24,11 +22,11 @@ from mpiseq.pipelines.reads.reference import loaded_index
 from mpiseq.pipelines.reads.stages import chunks
 from mpiseq.pipelines.reads.stages.chunks import AlignedChunk, ChunkSink, chunk_name
 from mpiseq.reference import PreparedReference
+from mpiseq.system import launch
 from mpiseq.tools.aligners.base import Aligner
 from mpiseq.tools.duplicates import number_libraries
 
 STREAM = "stream"
-_CORES_FED_BY_ONE_INFLATER = 50
 
 
 class StreamedLane(TypedDict):
@@ -94,11 +92,7 @@ def align(
     ]
     sizes = [size for lane in lanes for size in lane.sizes]
     total = None if None in sizes else sum(filter(None, sizes))
-    cores = sum(job.world.all_gather(job.threads.count))
-    demand = cores / sum(job.world.all_gather(bool(own))) / _CORES_FED_BY_ONE_INFLATER
-    tasks = chain.from_iterable(
-        _stream(lane, aligner.chunk_bases, quality_offset, demand, job.out) for lane in own
-    )
+    tasks = chain.from_iterable(_stream(lane, aligner.chunk_bases, quality_offset, job.out) for lane in own)
     needs_index = not all(lane.is_aligned for lane in lanes)
     align_chunks(job, samples, reference, aligner, store, tasks, total, needs_index=needs_index)
 
@@ -174,7 +168,7 @@ def _lanes_to_read(job: Job, sample: Sample) -> Iterator[_LaneToRead]:
 
 
 def _stream(
-    source: _LaneToRead, chunk_bases: int, quality_offset: int | None, demand: float, out: Path
+    source: _LaneToRead, chunk_bases: int, quality_offset: int | None, out: Path
 ) -> Iterator[Task | Outcome]:
     lane = source.lane
     lane_key = Key(source.sample, STREAM, str(source.number))
@@ -185,7 +179,7 @@ def _stream(
         return cannot_resume(out, source.sample, f"the reads in {files} have changed after record {records}")
 
     try:
-        stream = stream_chunks(lane, chunk_bases, inflating_threads(lane, demand))
+        stream = stream_chunks(lane, chunk_bases)
         for ordinal, (chunk, weight) in enumerate(stream):
             key = Key(source.sample, chunks.STAGE, chunk_name(source.number, ordinal))
             checksum = chunk.checksum()

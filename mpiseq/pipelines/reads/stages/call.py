@@ -8,11 +8,11 @@ from typing import TypedDict
 
 import numpy as np
 
+from mpiseq.arrays import cut_by_size
 from mpiseq.engine.checkpoint import Ledger
 from mpiseq.engine.job import Job
 from mpiseq.engine.store import Blob
 from mpiseq.engine.tasks import Key, Outcome, Task
-from mpiseq.formats.bam.blocks import cut_by_size
 from mpiseq.formats.bam.records import Records
 from mpiseq.formats.sheet.samples import Sample
 from mpiseq.pipelines.reads.encodings import Piece, RecordEncoding, Vcf

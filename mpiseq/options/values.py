@@ -8,9 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from mpiseq.engine.launch import reachable_path
 from mpiseq.errors import UsageError
 from mpiseq.storage.urls import Location, Url, parse_location
+from mpiseq.system.launch import reachable_path
 
 T = TypeVar("T")
 
