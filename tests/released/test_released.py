@@ -1,0 +1,120 @@
+"""What a release wrote still opens, resumes and finishes with that release's result."""
+
+import gzip
+import json
+import shlex
+import shutil
+import tarfile
+from pathlib import Path
+
+import pysam
+import pytest
+
+from tests.jobs import mpiseq, run_json
+from tests.released import make
+from tests.support import require
+
+RELEASE = Path(__file__).with_name("c838036")
+PINNED = json.loads(RELEASE.with_suffix(".json").read_text())
+JOBS = PINNED["jobs"]
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    with tarfile.open(RELEASE.with_suffix(".tar.xz")) as archive:
+        archive.extractall(folder, filter="tar")
+    return folder
+
+
+def run_again(job, out, folder):
+    if job in ("blast", "batches"):
+        require("blastn")
+    return mpiseq(*shlex.split(JOBS[job]["command"]), "--threads", 1, "-o", out, cwd=folder)
+
+
+def content(path, reference):
+    """Without the headers, which name versions."""
+    if path.suffix in (".bam", ".cram"):
+        with pysam.AlignmentFile(path, reference_filename=str(reference)) as records:
+            return [record.to_string() for record in records]
+    text = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    return [line for line in text.splitlines() if not line.startswith(b"#")]
+
+
+def output_names(out):
+    return sorted(name for sample in run_json(out)["samples"].values() for name in sample["outputs"])
+
+
+def fields(value, path=()):
+    """The way to every field of a JSON value."""
+    if isinstance(value, dict):
+        return {
+            found for name, inner in value.items() for found in fields(inner, (*path, Path(name).name))
+        } | {path}
+    return {found for inner in value for found in fields(inner, path)} if isinstance(value, list) else {path}
+
+
+def times(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(("job", "stage"), [(job, stage) for job in JOBS for stage in JOBS[job]["killed_in"]])
+def test_a_killed_job_finishes_with_the_releases_result(job, stage, stored):
+    out, expected = stored / f"{job}-in-{stage}", stored / job
+    done = [json.loads(line).get("done") for line in (out / "checkpoint.jsonl").read_text().splitlines()]
+    aligned = sum(key[1] == "align" for key in filter(None, done))
+    index = times(stored / "ref.fa.mpiseq")
+
+    run_again(job, out.name, stored)
+    assert output_names(out) == output_names(expected)
+    for name in output_names(out):
+        if Path(name).suffix not in (".bai", ".crai", ".tbi"):
+            assert content(out / name, stored / "ref.fa") == content(expected / name, stored / "ref.fa"), name
+    run = run_json(out)
+    chunks = sum(sample.get("chunks", 0) for sample in run["samples"].values())
+    tasks = sum(run["stages"].get(name, {"tasks": 0})["tasks"] for name in ("align", "join"))
+    assert tasks == chunks - aligned
+    assert index.items() <= times(stored / "ref.fa.mpiseq").items()
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_a_finished_job_stays_finished(job, stored):
+    out = shutil.copytree(stored / job, stored / f"{job}-again")
+    before = {name: (out / name).stat().st_mtime_ns for name in output_names(out)}
+    assert "complete" in mpiseq("status", out).stdout
+    said = run_again(job, out.name, stored).stderr
+    assert {name: (out / name).stat().st_mtime_ns for name in before} == before
+    assert (
+        job == "map" or "to do" in said
+    )  # Its run.json names the inputs by whole paths, and they have moved.
+
+
+@pytest.mark.parametrize("job", ["run", "gvcf", "bam", "chunks", "align", "unsorted", "blast", "map"])
+def test_run_json_keeps_its_fields_and_options(job, stored):
+    run_again(job, f"{job}-anew", stored)
+    old, new = run_json(stored / job), run_json(stored / f"{job}-anew")
+    # Which of these a stage has depends on how its time fell.
+    assert {path for path in fields(old) - fields(new) if "cpu_accounts" not in path} == set()
+    assert {name: new["options"][name] for name in old["options"]} == old["options"]
+
+
+def test_estimate_json_keeps_its_fields(stored):
+    require("blastn")
+    mpiseq(*shlex.split(make.BLAST), "--estimate", "--price-per-core-hour", 1, "-o", "anew", cwd=stored)
+    old, new = (
+        json.loads((stored / out / "estimate/estimate.json").read_text()) for out in ("estimated", "anew")
+    )
+    assert fields(old) <= fields(new)
+    assert new["format_version"] == old["format_version"]
+
+
+def test_every_command_and_option_remains_with_its_default():
+    commands = make.options()
+    for command, flags in PINNED["options"].items():
+        for flag, old in flags.items():
+            new = commands[command][flag]
+            assert set(old["choices"]) <= set(new["choices"]), (command, flag)
+            assert new["values"] == old["values"], (command, flag)
+            if (command, flag) != ("split", "--threads"):  # All the cores of the host.
+                assert str(new["default"]) == str(old["default"]), (command, flag)
