@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Final
+from typing import Final, NamedTuple
 
 import pysam
 
@@ -16,7 +16,7 @@ from benchmarks.truth_sets import DEFAULT_SPAN, MAX_SPAN, REPORTED, SETS, truth_
 from benchmarks.workload import MIN_SPAN
 from mpiseq.errors import MpiseqError
 from mpiseq.options.values import at_least, bases
-from mpiseq.simulation.accuracy import MIN_QUAL, Comparison, Mistake
+from mpiseq.simulation.accuracy import MIN_QUAL, Comparison
 from mpiseq.simulation.variants import Variant
 from mpiseq.tools.callers import CALLERS
 
@@ -54,6 +54,25 @@ def table(curves: Curves, min_qual: float) -> str:
                 row += [*map(str, vars(counts).values()), f"{counts.f1:.4f}"]
             rows.append([*row, str(sum(counts.errors for counts in curve[min_qual]))])
     return markdown_table(rows)
+
+
+class Mistake(NamedTuple):
+    verdict: str
+    """Either "false" or "missed". A wrong genotype is one of each."""
+    is_snp: bool
+    variant: Variant
+    """The record that it is part of: the caller's if false, the truth's if missed."""
+    quality: float
+
+
+def mistakes_in(comparison: Comparison, min_qual: float = MIN_QUAL) -> list[Mistake]:
+    """One for each false positive and false negative, in order of position."""
+    mistakes = (
+        Mistake(verdict, edit.is_snp, variant, quality)
+        for (edit, variant, quality), verdict in comparison.verdicts(min_qual)
+        if verdict != "found"
+    )
+    return sorted(mistakes, key=lambda mistake: (mistake.variant.contig, mistake.variant.start))
 
 
 def mistakes_table(mistakes: Sequence[Mistake], calls: Path) -> str:
@@ -95,7 +114,7 @@ def _compare(options: argparse.Namespace) -> Curves:
             calls = sample.calls(caller, again=caller in options.again)
             comparison = Comparison(sample.reference, sample.truth, sample.confident, calls)
             callers[caller] = {qual: comparison.accuracy(qual) for qual in thresholds}
-            if options.errors and (mistakes := comparison.mistakes(options.min_qual)):
+            if options.errors and (mistakes := mistakes_in(comparison, options.min_qual)):
                 print(f"{name}, {caller}\n\n{mistakes_table(mistakes, calls)}\n", flush=True)
     return curves
 

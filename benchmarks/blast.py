@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from benchmarks.processes import ranks_under
 from benchmarks.tables import markdown_table
-from mpiseq.pipelines.blast.pipeline import RESULT
+from mpiseq.pipelines.blast.search import RESULT
 from mpiseq.system.children import child
 from mpiseq.tools.blast import database, programs, queries
 from mpiseq.tools.blast.programs import PROGRAMS

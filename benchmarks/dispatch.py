@@ -14,7 +14,8 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from benchmarks.tables import markdown_table
-from mpiseq.engine.job import Job, JobOptions
+from mpiseq.engine.driver import Driver
+from mpiseq.engine.options import JobOptions
 from mpiseq.engine.runner import run_job
 from mpiseq.engine.tasks import Key, Outcome, Task
 from mpiseq.errors import MpiseqError
@@ -63,8 +64,8 @@ def table(results: Sequence[Dispatching]) -> str:
     return markdown_table(rows)
 
 
-def _sleep_on_all_ranks(job: Job, tasks_per_rank: int, seconds: float) -> None:
-    world = job.world
+def _sleep_on_all_ranks(driver: Driver, tasks_per_rank: int, seconds: float) -> None:
+    job, world = driver.job, driver.job.world
     count = tasks_per_rank * world.size
     tasks = [
         Task(Key("sleep", "sleep", str(number)), seconds) for number in range(count if world.is_root else 0)
@@ -78,14 +79,14 @@ def _sleep_on_all_ranks(job: Job, tasks_per_rank: int, seconds: float) -> None:
         return world.rank
 
     def on_result(outcome: Outcome) -> None:
-        job.checkpoint.record(outcome.key, outcome.result)
+        driver.checkpoint.record(outcome.key, outcome.result)
         meter.advance(1, 1)
 
     world.barrier()
-    with job.stage("sleep", count, "tasks") as meter:
-        job.run_tasks(tasks, sleep, on_result)
+    with job.metered("sleep", count, "tasks") as meter:
+        driver.run_tasks(tasks, sleep, on_result)
     if spans_by_rank := world.gather(spans):
-        (stage,) = job.timings
+        stage = job.timings["sleep"]
         gaps = [after[0] - before[1] for own in spans_by_rank for before, after in pairwise(own)]
         ends = [own[-1][1] for own in spans_by_rank if own]
         found = Dispatching(
@@ -110,8 +111,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     if options.out:
         run_job(
-            JobOptions(options.out, threads=1),
-            lambda job: _sleep_on_all_ranks(job, options.tasks, options.seconds),
+            options.out,
+            JobOptions(threads=1),
+            lambda driver: _sleep_on_all_ranks(driver, options.tasks, options.seconds),
         )
     try:
         found = measure(options.ranks, options.tasks, options.seconds)

@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Final, NamedTuple
 
 from benchmarks import dispatch, runs
+from benchmarks.calibration import costs_of, save_default_costs
 from benchmarks.runs import TENFOLD_SPAN, Run
 from benchmarks.tables import markdown_table
 from benchmarks.workload import STANDARD_SPAN
 from mpiseq.errors import MpiseqError, UsageError
 from mpiseq.planning import model
-from mpiseq.planning.costs import Costs, save_default_costs
+from mpiseq.planning.costs import Costs
 from mpiseq.planning.model import Cluster, Work, predict
 from mpiseq.reference import IndexKind
 from mpiseq.system.children import run_tool
@@ -49,7 +50,7 @@ class Check(NamedTuple):
 
 def work_of(run: Run) -> Work:
     """A run.json without the reference's length is taken to be on the reference of the costs."""
-    own = Costs.of_run(run)
+    own = costs_of(run)
     return Work(
         own.bases,
         lanes=sum(sample["read_groups"] for sample in run["samples"].values()),
@@ -182,7 +183,7 @@ def _report(options: argparse.Namespace) -> bool:
         if options.calibrate
         else runs.kept_or_new_run(options, TENFOLD_SPAN, 2)
     )
-    costs = Costs.of_run(calibration)
+    costs = costs_of(calibration)
     if options.save:
         save_default_costs(calibration["options"]["caller"]["name"], costs)
     if options.check is None:

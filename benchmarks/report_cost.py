@@ -22,7 +22,6 @@ from mpiseq.engine.monitoring.status import read_status
 from mpiseq.formats.bam.records import Records
 from mpiseq.formats.bam.sam import bam_header_size
 from mpiseq.formats.contigs import Contig
-from mpiseq.pipelines.gather import finished
 from mpiseq.tools.qc import digest, layouts
 from mpiseq.tools.qc.reads import Axis, count_reads
 from mpiseq.tools.qc.statistics import Statistics
@@ -42,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         Ledger(out / FILE_NAME),
         read_status(out),
     )
-    outcomes = {name: result for name in run["samples"] if (result := finished(ledger, name))}
+    outcomes = {name: result for name in run["samples"] if (result := ledger.finished(name))}
     for name, result in outcomes.items():
         _count_again(out, name, result["summary"]["regions"])
     launches = History(out, status, None).launches if status else []

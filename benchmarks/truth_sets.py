@@ -10,11 +10,12 @@ import numpy as np
 import pysam
 
 from benchmarks.pipes import Command
+from benchmarks.real_variants import read_variants
+from benchmarks.stutter import stuttered
 from benchmarks.workload import copy_reference, file_checksum
 from mpiseq.simulation.genome import Stretch
 from mpiseq.simulation.reads import Library
 from mpiseq.simulation.sample import SimulatedSample, simulate_once, write_sample
-from mpiseq.simulation.variants import read_variants
 from mpiseq.system.children import run_tool
 
 DEFAULT_SPAN: Final = 2_000_000
@@ -116,7 +117,7 @@ def _real_set(recipe: Real, source: Path, folder: Path) -> TruthSet:
 def _simulated_set(recipe: Simulated, length: int, source: Path, folder: Path) -> TruthSet:
     """Reads of one stretch, to be aligned to the whole chromosome, where some of them can go astray."""
     reference = copy_reference(source / "ref.fa.gz", folder.with_name(source.name))
-    variants, library = source / "na12878.vcf.gz", Library(depth=recipe.depth, stutter=True)
+    variants, library = source / "na12878.vcf.gz", Library(depth=recipe.depth, copying=stuttered)
     sample = SimulatedSample.in_folder(folder, reference)
 
     def simulate() -> None:
@@ -130,7 +131,9 @@ def _simulated_set(recipe: Simulated, length: int, source: Path, folder: Path) -
         write_sample(rng, sample, [stretch], read_variants(variants, stretch), library)
 
     simulate_once(
-        sample, {**recipe._asdict(), "variants": file_checksum(variants), **vars(library)}, simulate
+        sample,
+        {**recipe._asdict(), "variants": file_checksum(variants), **vars(library), "copying": "stutter"},
+        simulate,
     )
     return TruthSet(folder, reference, sample.truth, sample.confident, _mates(sample.reads_1, sample.reads_2))
 

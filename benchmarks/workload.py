@@ -13,12 +13,13 @@ import numpy as np
 import pysam
 from xopen import xopen
 
+from benchmarks.real_variants import read_variants
 from mpiseq.errors import InputError, UsageError
 from mpiseq.formats.contigs import Contig, Interval
 from mpiseq.simulation.genome import Stretch
 from mpiseq.simulation.reads import Library
 from mpiseq.simulation.sample import SimulatedSample, simulate_once, write_sample
-from mpiseq.simulation.variants import random_variants, read_variants
+from mpiseq.simulation.variants import random_variants
 
 STANDARD_SPAN: Final = 3_000_000
 MIN_SPAN: Final = 10_000

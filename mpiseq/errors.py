@@ -46,3 +46,9 @@ class Interrupted(Stopped):
 
 class DamageError(Interrupted):
     """An intermediate file is missing, or differs from what was written."""
+
+
+def cannot_resume(out: object, group: str, change: str) -> UsageError:
+    return UsageError(
+        f"cannot resume {group} in {out}: {change}. Undo the change, use another OUT, or start over with --restart."
+    )

@@ -6,7 +6,7 @@
 # `mpiseq submit` writes such a script by itself. Copy this one to set things by hand.
 # Run `mpiseq index REF` first, or all but one of the ranks wait while the index is built.
 
-# One pair of gzip files feeds about 50 cores. To use more, give several lanes with --samples.
+# One pair of gzip files feeds about 190 cores, by the model. To use more, give several lanes with --samples.
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=6
 #SBATCH --cpus-per-task=4
@@ -25,7 +25,7 @@
 requeues=5
 export MPISEQ_COMMAND=$SLURM_JOB_ID  # A requeued job does not repeat --restart.
 
-# OUT needs about 180 GB, and every node must see it. Add --known-sites VCF to recalibrate base qualities.
+# OUT needs about 260 GB, and every node must see it. Add --known-sites VCF to recalibrate base qualities.
 python -m mpiseq run -n "$SLURM_NTASKS" --threads "$SLURM_CPUS_PER_TASK" \
     -r "${1:?REF}" -1 "${2:?R1}" -2 "${3:?R2}" -o "${4:?OUT}" &
 job=$!

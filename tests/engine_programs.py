@@ -9,14 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from mpiseq.engine import exchange as all_to_all
+from mpiseq.engine import world
 from mpiseq.engine.checkpoint import FILE_NAME, Ledger
-from mpiseq.engine.job import JobOptions
+from mpiseq.engine.options import JobOptions
 from mpiseq.engine.runner import run_job
 from mpiseq.engine.tasks import Key, Task
 from mpiseq.system import accounts
 
 
-def queue(job):
+def queue(driver, job):
     def work(payload):
         time.sleep(0.02)
         return payload[0], job.world.rank
@@ -24,12 +25,12 @@ def queue(job):
     numbers = range(job.world.rank, 30 * job.world.size, job.world.size)
     tasks = (Task(Key("g", "s", str(number)), (number, bytes(1 << 20))) for number in numbers)
     results = []
-    job.run_tasks(tasks, work, lambda outcome: results.append(outcome.result))
+    driver.run_tasks(tasks, work, lambda outcome: results.append(outcome.result))
     if job.world.is_root:
         (job.out / "result.json").write_text(json.dumps(results))
 
 
-def slow_stream(job):
+def slow_stream(driver, job):
     def tasks():
         for number in range(10 if job.world.is_root else 0):
             time.sleep(0.3)
@@ -37,31 +38,31 @@ def slow_stream(job):
 
     job.world.barrier()
     runners = []
-    job.run_tasks(tasks(), lambda _: job.world.rank, lambda outcome: runners.append(outcome.result))
+    driver.run_tasks(tasks(), lambda _: job.world.rank, lambda outcome: runners.append(outcome.result))
     if job.world.is_root:
         (job.out / "result.json").write_text(json.dumps(runners))
 
 
-def tidy(job):
+def tidy(driver, job):
     def work(number):
         time.sleep(0.02)
         return job.world.rank
 
     def on_result(outcome):
         time.sleep(0.02)
-        job.checkpoint.record(outcome.key, outcome.result)
+        driver.checkpoint.record(outcome.key, outcome.result)
 
     def note(number):
         tidied.append(Ledger(job.out / FILE_NAME).results("g", "s").get(str(number)) == job.world.rank)
 
     tidied = []
     tasks = [Task(Key("g", "s", str(number)), number) for number in range(20 if job.world.is_root else 0)]
-    job.run_tasks(tasks, work, on_result, tidy=note)
+    driver.run_tasks(tasks, work, on_result, tidy=note)
     if by_rank := job.world.gather(tidied):
         (job.out / "result.json").write_text(json.dumps(by_rank))
 
 
-def accounting(job):
+def accounting(driver, job):
     def burn(tenths):
         end = time.thread_time() + tenths / 10
         while time.thread_time() < end:
@@ -70,17 +71,17 @@ def accounting(job):
     job.world.barrier()
     job.note_serial_time("start")
     job.on_root(lambda: burn(1))
-    with job.stage("work", 1, "tasks"):
+    with job.metered("work", 1, "tasks"):
         tasks = [Task(Key("g", "s", str(job.world.rank)), 3)]
-        job.run_tasks(tasks, burn, lambda outcome: burn(1))
+        driver.run_tasks(tasks, burn, lambda outcome: burn(1))
         with accounts.charged_to(accounts.PER_RANK):
             job.threads.run(lambda: burn(1))
     if job.world.is_root:
-        found = {**job.serial_seconds, "ranks": [vars(rank) for rank in job.timings[0].ranks]}
+        found = {**job.serial_seconds, "ranks": [vars(rank) for rank in job.timings["work"].ranks]}
         (job.out / "result.json").write_text(json.dumps(found))
 
 
-def exchange(job):
+def exchange(driver, job):
     rank = job.world.rank
     parcels = (
         {2: [np.array([rank, number], np.uint8), np.zeros(998, np.uint8)]} for number in range(5 * rank)
@@ -92,7 +93,17 @@ def exchange(job):
         (job.out / "result.json").write_text(json.dumps(rounds))
 
 
-def slow_exit(job):
+def collectives(driver, job):
+    own = (
+        job.world.broadcast(lambda: "all"),
+        job.world.deal(lambda: list(range(10))),
+        job.world.any(job.world.rank == 6),
+    )
+    if by_rank := job.world.gather([*own, job.world.all_gather(job.world.rank)]):
+        (job.out / "result.json").write_text(json.dumps(by_rank))
+
+
+def slow_exit(driver, job):
     def linger():
         time.sleep(0.5)
         (job.out / "result.json").write_text(json.dumps("rank 1 was left to finish"))
@@ -101,20 +112,21 @@ def slow_exit(job):
         atexit.register(linger)
 
 
-def crash_in_task(job):
+def crash_in_task(driver, job):
     tasks = (
         Task(Key("g", "s", f"{job.world.rank}.{number}"), (number, bytes(1 << 22))) for number in range(99)
     )
-    job.run_tasks(tasks, lambda payload: 1 / (payload[0] - 5), lambda outcome: None)
+    driver.run_tasks(tasks, lambda payload: 1 / (payload[0] - 5), lambda outcome: None)
 
 
-def crash_before_collective(job):
-    job.world.sum(np.array([1 // (job.world.rank - 2)]))
+def crash_before_collective(driver, job):
+    job.world.reduce(np.array([1 // (job.world.rank - 2)]), "SUM")
 
 
-def crash_everywhere(job):
+def crash_everywhere(driver, job):
     return 1 / 0
 
 
 if __name__ == "__main__":
-    run_job(JobOptions(Path(sys.argv[2])), globals()[sys.argv[1]])
+    world._BRANCHES = 2  # So that a few ranks make a tree.
+    run_job(Path(sys.argv[2]), JobOptions(), lambda driver: globals()[sys.argv[1]](driver, driver.job))

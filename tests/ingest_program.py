@@ -3,23 +3,30 @@
 import argparse
 from pathlib import Path
 
-from mpiseq.engine.job import JobOptions
+from mpiseq.engine.options import JobOptions
 from mpiseq.engine.runner import run_job
-from mpiseq.pipelines.reads.reference import prepare
-from mpiseq.pipelines.reads.stages.chunks import ChunkStore
-from mpiseq.pipelines.reads.stages.duplicates import mark_duplicates
-from mpiseq.pipelines.reads.stages.ingest import ingest
-from mpiseq.tools.ingesting.alignments import inspect_alignments
-from mpiseq.tools.regions import GenomeBins
+from mpiseq.options import Chosen
+from mpiseq.pipelines.reads.reference import ReferenceOptions
+from mpiseq.pipelines.reads.shared import ReadsPipeline
+from mpiseq.pipelines.reads.sources import ReadOptions
+from mpiseq.pipelines.reads.stages import ingest
+from mpiseq.pipelines.reads.stages.chunking import SaveChunk
+from mpiseq.pipelines.reads.stages.duplicates import DuplicateOptions, MarkDuplicates
 
 
-def workflow(job):
-    reference = prepare(job, arguments.reference, None)
-    source = job.on_root(lambda: inspect_alignments(arguments.bam, reference.contigs, "S"))
-    store = ChunkStore(job.store, GenomeBins(reference.contigs))
-    job.forget_damaged_work(["S"])
-    ingest(job, source, reference, store, keep_duplicate_flags=arguments.keep, chunk_bytes=300_000)
-    mark_duplicates(job, ["S"], store, 100)
+class AlwaysMark(MarkDuplicates):
+    def __init__(self, pipeline):
+        super().__init__(pipeline)
+        self.options = DuplicateOptions()
+
+
+def workflow(driver):
+    ingest.CHUNK_BYTES = 300_000
+    reads = ReadOptions(bam=arguments.bam, sample="S")
+    chosen = Chosen([ReferenceOptions(arguments.reference), reads, DuplicateOptions(not arguments.keep)])
+    pipeline = ReadsPipeline(driver.job, chosen, [ingest.Ingest.with_steps(SaveChunk), AlwaysMark])
+    driver.forget_damaged_work(["S"])
+    driver.run(pipeline.stages, ["S"])
 
 
 if __name__ == "__main__":
@@ -29,4 +36,4 @@ if __name__ == "__main__":
     parser.add_argument("--memory", type=int, default=1 << 30)
     parser.add_argument("--keep", action="store_true")
     arguments = parser.parse_args()
-    run_job(JobOptions(arguments.out, threads=2, memory=arguments.memory), workflow)
+    run_job(arguments.out, JobOptions(threads=2, memory=arguments.memory), workflow)

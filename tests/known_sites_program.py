@@ -4,10 +4,12 @@ import json
 import sys
 from pathlib import Path
 
-from mpiseq.engine.job import JobOptions
+from mpiseq.engine.options import JobOptions
 from mpiseq.engine.runner import run_job
+from mpiseq.engine.stage import Pipeline
 from mpiseq.formats.contigs import Contig, Interval
-from mpiseq.pipelines.reads.stages.known_sites import GROUP, index_known_sites
+from mpiseq.options import Chosen
+from mpiseq.pipelines.reads.stages.known_sites import GROUP, IndexKnownSites
 
 CONTIGS = [Contig("chr1", 90_000), Contig("HLA-A*01:01", 3_000), Contig("chr10", 50_000)]
 WHOLE = [Interval(number, 0, contig.length) for number, contig in enumerate(CONTIGS)]
@@ -19,12 +21,15 @@ def look_up(known, interval):
     return [list(zip(starts.tolist(), ends.tolist(), strict=True)), indels]
 
 
-def workflow(job):
-    job.forget_damaged_work([GROUP])
-    known = index_known_sites(job, [Path(path) for path in sys.argv[2:]], CONTIGS, piece_bytes=20_000)
+def workflow(driver):
+    job, paths = driver.job, [Path(path) for path in sys.argv[2:]]
+    driver.forget_damaged_work([GROUP])
+    stage = IndexKnownSites(Pipeline(job, Chosen([])), paths, CONTIGS, piece_bytes=20_000)
+    driver.run([stage], [GROUP])
+    known = job.on_root(lambda: stage.found(driver.results(GROUP)))
     if job.world.rank == job.world.size - 1:
         print(json.dumps([look_up(known, interval) for interval in WHOLE]))
 
 
 if __name__ == "__main__":
-    run_job(JobOptions(Path(sys.argv[1])), workflow)
+    run_job(Path(sys.argv[1]), JobOptions(), workflow)

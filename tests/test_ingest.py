@@ -9,12 +9,12 @@ from array import array
 import numpy as np
 import pysam
 import pytest
+from mpiseq.pipelines.reads.stages.chunks import read_stored_blocks, stored_chunks
 
 from mpiseq.engine.checkpoint import FILE_NAME, Ledger
 from mpiseq.engine.store import Store
 from mpiseq.formats.bam.records import DUPLICATE, Records
 from mpiseq.pipelines.reads.stages.align import STREAM
-from mpiseq.pipelines.reads.stages.chunks import read_stored_blocks, stored_chunks
 from mpiseq.pipelines.reads.stages.duplicates import is_duplicate, stored_verdicts
 from tests.jobs import TIMEOUT, environment, mpich, records_of
 from tests.support import pack, require, unpack

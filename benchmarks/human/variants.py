@@ -12,10 +12,11 @@ from numpy.random import Generator
 from benchmarks.human.genome import Genome, Tile
 from benchmarks.human.layout import plan
 from benchmarks.human.making import drafted, seeded
+from benchmarks.real_variants import read_variants
 from mpiseq.arrays import I64, U64, Bool
 from mpiseq.formats.contigs import Contig
 from mpiseq.simulation.genome import Stretch
-from mpiseq.simulation.variants import Variant, haplotypes, read_variants, write_vcf
+from mpiseq.simulation.variants import Variant, haplotypes, write_vcf
 
 WORD: Final = 8
 _PLANTED_RATE: Final = 1.3e-3

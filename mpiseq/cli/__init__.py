@@ -11,6 +11,7 @@ from typing import NoReturn
 
 from mpiseq import __version__
 from mpiseq.cli import commands
+from mpiseq.cli.parsing import chosen_in
 from mpiseq.engine.library import launched_rank
 from mpiseq.errors import MpiseqError, Stopped, UsageError
 from mpiseq.storage.urls import redact
@@ -46,6 +47,7 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     arguments = build_parser(named or _COMMANDS).parse_args(_join_passed_options(words))
     if arguments.check:
         arguments.check(arguments)
+    arguments.chosen = chosen_in(arguments)
     return arguments
 
 
@@ -59,6 +61,7 @@ def build_parser(names: Sequence[str] = _COMMANDS) -> argparse.ArgumentParser:
         module = importlib.import_module(f"{commands.__name__}.{name}")
         summary = str(module.__doc__).splitlines()[0]
         command = subparsers.add_parser(name, help=summary, description=module.__doc__, allow_abbrev=False)
+        command.set_defaults(kinds=[])
         module.add_arguments(command)
         command.add_argument("--debug", action="store_true", help="show the traceback of an error")
         command.set_defaults(main=module.main, check=getattr(module, "check", None))

@@ -19,19 +19,18 @@ from mpiseq.report import units
 from mpiseq.system import folders, resources
 from mpiseq.system.budget import default_memory
 from mpiseq.tools.aligners import aligner_class
-from mpiseq.tools.callers import CallerOptions
 
 _UNKNOWN = "unknown, because the size of the reads is"
 
 
-def main(arguments: Namespace, caller: CallerOptions) -> int:
+def main(arguments: Namespace) -> int:
     if arguments.ranks:
         library.refuse_second_launcher()
     if library.launched_rank() != 0:
         return 0
     layout = expected_layout(jobs.launcher_for(arguments), arguments.threads, arguments.memory)
     with tempfile.TemporaryDirectory() as scratch:
-        forecast = _Forecast(arguments, look_ahead(arguments, caller, Path(scratch)), layout)
+        forecast = _Forecast(arguments, look_ahead(arguments, Path(scratch)), layout)
     print(*(f"{label:<11}{text}" for label, text in forecast.rows()), sep="\n", flush=True)
     for warning in forecast.warnings():
         print(f"mpiseq: warning: {warning}", file=sys.stderr)

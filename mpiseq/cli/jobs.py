@@ -1,81 +1,48 @@
 """The options that every job takes, and the way that every job starts."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from mpiseq.cli.parsing import add_options, group_of
+from mpiseq.engine.driver import Driver
+from mpiseq.engine.options import FAILURES, RESOURCES, JobOptions
+from mpiseq.engine.runner import run_job
 from mpiseq.errors import UsageError
 from mpiseq.launch.hosts import is_this_host, parse_hosts, read_hostfile
 from mpiseq.launch.launchers import Launcher
 from mpiseq.launch.supervisor import Supervision, supervise
-from mpiseq.options import values
+from mpiseq.options import Chosen, values
 from mpiseq.system import folders, launch
-
-if TYPE_CHECKING:
-    from mpiseq.engine.job import Job
 
 
 def add_resource_arguments(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group(
-        "resources", "These never change the result, and may differ on resuming."
-    )
+    group = group_of(parser, RESOURCES)
     group.add_argument(
         "-n", "--ranks", type=values.at_least(1), help="start this many ranks; leave out under mpirun or srun"
     )
     hosts = group.add_mutually_exclusive_group()
     hosts.add_argument("--hosts", metavar="A,B,...", help="spread the ranks of -n over these hosts")
     hosts.add_argument("--hostfile", type=Path, metavar="FILE", help="the same, with a host on each line")
-    group.add_argument(
-        "--threads", type=values.at_least(1), metavar="N", help="per rank (default: its share of the cores)"
-    )
-    group.add_argument(
-        "--memory",
-        type=values.memory_size,
-        metavar="SIZE",
-        help="per rank, without the index; from 256M per thread (default: half its share of the job's limit)",
-    )
-    group.add_argument(
-        "--scratch", type=Path, metavar="DIR", help="a node-local folder for temporary files and index copies"
-    )
 
 
 def add_job_arguments(parser: argparse.ArgumentParser) -> None:
     add_resource_arguments(parser)
-    group = parser.add_argument_group("failures")
-    group.add_argument(
-        "--retries",
-        type=values.at_least(0),
-        default=3,
-        metavar="N",
-        help="of a failed task (default: %(default)s)",
-    )
-    group.add_argument(
-        "--task-timeout", type=values.seconds, metavar="TIME", help="a task that takes longer has failed"
-    )
-    group.add_argument(
-        "--heartbeat-timeout",
-        type=values.seconds,
-        default="120",
-        metavar="TIME",
-        help="a rank that is silent for longer is lost (default: %(default)s s)",
-    )
-    group.add_argument(
+    add_options(parser, JobOptions)
+    group_of(parser, FAILURES).add_argument(
         "--relaunches",
         type=values.at_least(0),
         default=5,
         metavar="N",
         help="how often -n starts again after losing a rank (default: %(default)s)",
     )
-    group.add_argument("--restart", action="store_true", help="discard the work and the outputs in OUT")
 
 
-def start(arguments: argparse.Namespace, workflow: Callable[[Job], None]) -> int:
+def start(arguments: argparse.Namespace, workflow: Callable[[Chosen, Driver], None]) -> int:
     """Start the ranks if `-n` asks for that, or else be one of them."""
     if launcher := launcher_for(arguments):
         with contextlib.ExitStack() as marks:
@@ -85,10 +52,7 @@ def start(arguments: argparse.Namespace, workflow: Callable[[Job], None]) -> int
                 os.environ[folders.STARTER_MARK] = marks.enter_context(folders.marked(arguments.out)).name
             return supervise(launcher, sys.argv[1:], values.from_arguments(Supervision, arguments))
 
-    from mpiseq.engine.job import JobOptions
-    from mpiseq.engine.runner import run_job
-
-    run_job(values.from_arguments(JobOptions, arguments), workflow)
+    run_job(arguments.out, arguments.chosen[JobOptions], partial(workflow, arguments.chosen), arguments.debug)
 
 
 def launcher_for(arguments: argparse.Namespace) -> Launcher | None:

@@ -6,18 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mpiseq.cli import aligning, reads
 from mpiseq.engine.checkpoint import FILE_NAME, Ledger
 from mpiseq.errors import ResourceError
 from mpiseq.formats.contigs import Contig
+from mpiseq.formats.fastq.split import Split
 from mpiseq.formats.fastq.stream import stream_chunks
 from mpiseq.formats.sheet.samples import Lane, ReadGroup, Sample
 from mpiseq.formats.vcf.known_vcf import check_header
-from mpiseq.options import values
 from mpiseq.pipelines import transfer
 from mpiseq.pipelines.reads.scope import Scope, ScopeOptions
-from mpiseq.pipelines.reads.stages import recalibrate
-from mpiseq.pipelines.reads.stages.align_split import Split
+from mpiseq.pipelines.reads.sources import ReadOptions, split_samples
+from mpiseq.pipelines.reads.stages.recalibration import check_given_table
 from mpiseq.pipelines.reads.standing import Standing, standing_of
 from mpiseq.planning import input_sizes
 from mpiseq.planning.outlook import ReferenceOutlook, look_at_reference
@@ -26,7 +25,7 @@ from mpiseq.reference import PreparedReference
 from mpiseq.storage import remote
 from mpiseq.storage.urls import Url
 from mpiseq.system import folders
-from mpiseq.tools.aligners import make_aligner
+from mpiseq.tools.aligners import AlignOptions, make_aligner
 from mpiseq.tools.callers import CallerOptions, make_caller
 from mpiseq.tools.ingesting import alignments
 from mpiseq.tools.recalibration import Table
@@ -44,24 +43,23 @@ class Preflight:
     """Of the files at URLs that are copied to OUT."""
 
 
-def look_ahead(arguments: Namespace, caller: CallerOptions, scratch: Path) -> Preflight:
+def look_ahead(arguments: Namespace, scratch: Path) -> Preflight:
     _check_out(arguments)
     is_local = isinstance(arguments.reference, Path)
     reference = look_at_reference(arguments.reference, arguments.index_dir) if is_local else None
     contigs = reference.contigs if reference else []
-    names = ("reference", "bam", "targets", "exclude", "ploidy_map", "recal_table")
-    files = filter(None, [*(getattr(arguments, name) for name in names), *arguments.known_sites])
+    files = [arguments.reference, *arguments.chosen.input_files]
     sizes = {file: remote.stat(file).size for file in files}
     found = _samples(arguments, contigs, scratch)
     samples = [sample for sample, _ in found]
-    called_bases = _check_tools_and_scope(arguments, caller, reference, samples, scratch)
+    called_bases = _check_tools_and_scope(arguments, reference, samples, scratch)
     for path in arguments.known_sites:
         if isinstance(path, Path):
             check_header(path, contigs)
     if isinstance(arguments.recal_table, Path):
         table = Table.parse(arguments.recal_table)
         for sample in samples:
-            recalibrate.check_given_table(table, arguments.recal_table, sample)
+            check_given_table(table, arguments.recal_table, sample)
 
     checkpoint = arguments.out / FILE_NAME
     ledger = Ledger(checkpoint) if checkpoint.exists() and not arguments.restart else None
@@ -96,9 +94,9 @@ def _samples(
         return [(_sample_in_alignments(arguments, contigs), input_sizes.bases_in_alignments(arguments.bam))]
     if arguments.chunks:
         split = Split(arguments.chunks, patience=0)
-        samples, bases = reads.split_samples(arguments, split), input_sizes.bases_in_split(split.manifest)
+        samples, bases = split_samples(split, arguments.chosen), input_sizes.bases_in_split(split.manifest)
     else:
-        samples = reads.fastq_samples(arguments, scratch)
+        samples = arguments.chosen[ReadOptions].fastq_samples(scratch)
         lanes = [lane for sample in samples for lane in sample.lanes]
         for lane in lanes:
             _check_start(lane)
@@ -124,7 +122,6 @@ def _sample_in_alignments(arguments: Namespace, contigs: Sequence[Contig]) -> Sa
 
 def _check_tools_and_scope(
     arguments: Namespace,
-    caller_options: CallerOptions,
     reference: ReferenceOutlook | None,
     samples: Sequence[Sample],
     scratch: Path,
@@ -143,9 +140,9 @@ def _check_tools_and_scope(
         places=(),
     )
     if not arguments.bam:
-        _ = make_aligner(aligning.align_options(arguments), stand_in, 1, scratch).version
-    options = values.from_arguments(ScopeOptions, arguments)
-    with contextlib.closing(make_caller(caller_options, stand_in.open(), scratch)) as caller:
+        _ = make_aligner(arguments.chosen[AlignOptions], stand_in, 1, scratch).version
+    options = arguments.chosen[ScopeOptions]
+    with contextlib.closing(make_caller(arguments.chosen[CallerOptions], stand_in.open(), scratch)) as caller:
         if not contigs or any(isinstance(value, Url) for value in vars(options).values()):
             return None
         scope = Scope.load(options, contigs, samples)

@@ -6,16 +6,16 @@ import json
 import os
 import time
 import zlib
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Container, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from mpiseq.engine.tasks import Key
-from mpiseq.errors import InputError, UsageError
+from mpiseq.engine.store import blobs_in
+from mpiseq.engine.tasks import FINISHED, Finished, Key
+from mpiseq.errors import InputError, UsageError, cannot_resume
 from mpiseq.options import Settings
-from mpiseq.system import accounts
 
 FILE_NAME = "checkpoint.jsonl"
 VERSION = 1
@@ -26,46 +26,97 @@ _SECONDS_BETWEEN_SYNCS = 5.0
 # The ranks of a job that was just killed may take a moment to go.
 SECONDS_TO_WAIT_FOR_LOCK = 2.0
 
+# Its lines do not name the job's stages, as later ones do to tell a new stage from a lost line.
+_FIRST_RELEASES_STAGES = ("align", "duplicates", "sort", "recalibrate", "call", "search", "map", "gather")
+
 _ENCODER = json.JSONEncoder(separators=(",", ":"))
 _BEFORE_CHECKSUM = b',"crc32":'
 
 
-class Ledger:
-    """What a checkpoint file says. Reading one takes no lock, so it is safe beside a running job."""
+class Basis(NamedTuple):
+    """What a stage's results rest on."""
 
-    def __init__(self, path: Path) -> None:
+    settings: Settings
+    """A change in these is refused."""
+    revisions: Settings
+    """A change in these is redone."""
+    defaults: Settings
+    """For those that an earlier release did not have."""
+
+
+class Ledger:
+    """What a checkpoint file says. Reading one takes no lock, so it is safe beside a running job.
+
+    A finished group's intermediate results leave memory. They are read again if they are asked for.
+    """
+
+    def __init__(self, path: Path, only: str | None = None) -> None:
+        """With `only`, that group alone is read, and is kept whole."""
         self.path = path
-        self._results: defaultdict[tuple[str, str], dict[str, Any]] = defaultdict(dict)
-        self._settings: dict[tuple[str, str], Settings] = {}
+        self._only = only
+        self._results: dict[str, dict[str, dict[str, Any]]] = {}
+        self._retired: dict[str, dict[str, int]] = {}
+        self._settings: dict[str, dict[str, Settings]] = {}
+        self._stages: dict[str, Sequence[str]] = {}
+        mark = b"" if only is None else _ENCODER.encode([only])[:-1].encode()
         with path.open("rb") as lines:
-            for entry in filter(None, map(_decode, lines)):
+            for entry in filter(None, (_decode(line) for line in lines if mark in line)):
                 self._apply(entry)
 
     def knows(self, group: str) -> bool:
-        return any(place[0] == group for place in self._settings)
+        return group in self._settings
 
     def results(self, group: str, stage: str) -> Mapping[str, Any]:
         """The result of each finished task, by the task's name."""
-        return self._results[group, stage]
+        if stage in self._retired.get(group, ()):
+            return Ledger(self.path, only=group).results(group, stage)
+        return self._results.get(group, {}).get(stage, {})
+
+    def finished(self, group: str) -> Finished | None:
+        return self.results(group, FINISHED[0]).get(FINISHED[1])
 
     def items(self, group: str | None = None) -> list[tuple[Key, Any]]:
+        """Those in memory."""
         return [
-            (Key(*place, task), result)
-            for place, results in self._results.items()
-            if group in (None, place[0])
+            (Key(name, stage, task), result)
+            for name in (self._results if group is None else [group])
+            for stage, results in self._results.get(name, {}).items()
             for task, result in results.items()
         ]
+
+    def task_counts(self) -> Counter[str]:
+        """By stage."""
+        counts: Counter[str] = Counter()
+        for group, stages in self._results.items():
+            counts.update(self._retired.get(group, {}))
+            counts.update({stage: len(results) for stage, results in stages.items()})
+        return +counts
 
     def _apply(self, entry: dict[str, Any]) -> None:
         match entry:
             case {"version": version} if version > VERSION:
                 raise InputError(f"{self.path} was written by a later mpiseq. Upgrade, or use another OUT.")
             case {"done": [group, stage, task], "result": result}:
-                self._results[group, stage][task] = result
+                self._results.setdefault(group, {}).setdefault(stage, {})[task] = result
+                if (stage, task) == FINISHED and self._only is None:
+                    self._retire(group)
+            case {"discard": [group, stage, task]} if (stage, task) == FINISHED:
+                self._results.pop(group, None)  # Its intermediate files went when it finished.
+                self._retired.pop(group, None)
             case {"discard": [group, stage, task]}:
-                self._results[group, stage].pop(task, None)
+                self._results.get(group, {}).get(stage, {}).pop(task, None)
             case {"stage": [group, stage], "settings": settings}:
-                self._settings[group, stage] = settings
+                self._settings.setdefault(group, {})[stage] = settings
+                self._stages[group] = entry.get("of", _FIRST_RELEASES_STAGES)
+
+    def _retire(self, group: str) -> None:
+        stages = self._results[group]
+        with_files = [stage for stage, results in stages.items() if any(map(_has_files, results.values()))]
+        self._retired[group] = {stage: len(stages.pop(stage)) for stage in with_files}
+
+
+def _has_files(result: Any) -> bool:
+    return any(blobs_in(result))
 
 
 class Checkpoint(Ledger):
@@ -104,43 +155,59 @@ class Checkpoint(Ledger):
     def record(self, key: Key, result: Any, line: bytes | None = None) -> None:
         """`line` is their `done_line`, if that has been made already."""
         self._write(line or done_line(key, result))
-        self._results[key.group, key.stage][key.task] = result
+        self._apply({"done": key, "result": result})
+        if key[1:] == FINISHED:
+            self.sync()
 
     def discard(self, key: Key) -> None:
         self._append({"discard": list(key)})
 
-    def agree(self, group: str, settings_by_stage: Mapping[str, Settings]) -> None:
-        """Store each stage's settings, given in running order. Refuses a change that finished work rests on."""
-        stages = list(settings_by_stage)
-        changed = {}
-        differences = []
-        unvouched = []
-        for place, stage in enumerate(stages):
-            old, new = self._settings.get((group, stage)), json.loads(json.dumps(settings_by_stage[stage]))
-            if old == new:
+    def forget(self, group: str, stages: Container[str] | None = None) -> None:
+        """The latest first, so that no result is ever left without those that it rests on."""
+        for key, _ in reversed(self.items(group)):
+            if stages is None or key.stage in stages:
+                self.discard(key)
+
+    def agree(self, group: str, bases: Mapping[str, Basis]) -> str | None:
+        """Store what each stage rests on, given in running order. Refuses a change under finished work.
+
+        Returns the stage from which the group has to be redone, if an upgrade has changed one.
+        """
+        stages, stored = list(bases), self._settings.get(group, {})
+        # An option may have moved to another stage.
+        anywhere = {name: value for settings in stored.values() for name, value in settings.items()}
+        changed, differences, unvouched, revised = {}, [], [], []
+        for place, (stage, basis) in enumerate(bases.items()):
+            new, defaults = json.loads(json.dumps([{**basis.settings, **basis.revisions}, basis.defaults]))
+            if (old := stored.get(stage)) == new:
                 continue
             changed[stage] = new
-            if not any(self.results(group, later) for later in stages[place:]):
+            if not (self.finished(group) or any(self.results(group, later) for later in stages[place:])):
                 continue
-            if old is None:  # Their line was damaged, so nothing vouches for the work.
-                unvouched += [key for key, _ in self.items(group) if key.stage in stages[place:]]
-            else:
-                differences += [
-                    f"{name} was {json.dumps(old.get(name))} and is now {json.dumps(new.get(name))}"
-                    for name in {**old, **new}
-                    if old.get(name) != new.get(name)
-                ]
+            if old is None and stage in self._stages.get(group, stages):  # Their line was damaged.
+                unvouched += stages[place:]
+                continue
+            was = {**defaults, **anywhere, **(old or {})}
+            # A setting that has gone counts only if it was on.
+            names = basis.defaults if old is None else [*filter(old.get, old), *new]
+            differences += [
+                f"{name} was {json.dumps(was.get(name))} and is now {json.dumps(new.get(name))}"
+                for name in names
+                if name not in basis.revisions and was.get(name) != new.get(name)
+            ]
+            is_revised = old is None or any(was.get(name, 1) != new[name] for name in basis.revisions)
+            if is_revised and not self.finished(group):
+                revised += stages[place:]
         if differences:
-            raise cannot_resume(self.path.parent, group, "; ".join(differences))
-        for key in unvouched:
-            self.discard(key)
+            raise cannot_resume(self.path.parent, group, "; ".join(dict.fromkeys(differences)))
+        self.forget(group, {*unvouched, *revised})
         for stage, settings in changed.items():
-            self._append({"stage": [group, stage], "settings": settings})
+            self._append({"stage": [group, stage], "settings": settings, "of": stages})
+        return next(iter(revised), None)
 
     def clear(self) -> None:
         self._file.truncate(0)
-        self._results.clear()
-        self._settings.clear()
+        self._results, self._retired, self._settings, self._stages = {}, {}, {}, {}
         self._append({"format": _FORMAT, "version": VERSION})
 
     def sync(self) -> None:
@@ -149,9 +216,7 @@ class Checkpoint(Ledger):
     def _begin_sync(self) -> Future[None]:
         if self._syncing:
             self._syncing.result()  # The kernel reports a failed write only once.
-        self._syncing = self._syncer.submit(
-            accounts.charged_to(accounts.SERIAL)(os.fsync), self._file.fileno()
-        )
+        self._syncing = self._syncer.submit(os.fsync, self._file.fileno())
         self._last_sync = time.monotonic()
         return self._syncing
 
@@ -173,13 +238,6 @@ class Checkpoint(Ledger):
 
 def done_line(key: Key, result: Any) -> bytes:
     return _encode({"done": list(key), "result": result})
-
-
-def cannot_resume(folder: Path, group: str, change: str) -> UsageError:
-    return UsageError(
-        f"cannot resume {group} in {folder}: {change}. Undo the change, use another OUT, or start over "
-        "with --restart."
-    )
 
 
 def _encode(entry: dict[str, Any]) -> bytes:

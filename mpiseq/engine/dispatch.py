@@ -48,6 +48,8 @@ class Policy:
     """Is given a task's payload on the rank that ran it, once the root has dealt with its result."""
     makes_lines: bool = False
     """Whether the rank that ran a task also makes its line for the checkpoint."""
+    tasks_at_once: int | None = None
+    """On one rank. None allows one for each thread."""
 
 
 class Dispatcher:

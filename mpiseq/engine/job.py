@@ -9,53 +9,23 @@ import shutil
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from mpiseq.engine.checkpoint import SECONDS_TO_WAIT_FOR_LOCK, Checkpoint
-from mpiseq.engine.dispatch import Policy
 from mpiseq.engine.monitoring.monitor import Monitor
 from mpiseq.engine.monitoring.progress import Meter
 from mpiseq.engine.monitoring.timings import RankTime, StageTime, TaskTimes
-from mpiseq.engine.queue import run_tasks
-from mpiseq.engine.store import Store, blobs_in
-from mpiseq.engine.tasks import Key, Outcome, Task
+from mpiseq.engine.options import JobOptions
+from mpiseq.engine.store import Store
 from mpiseq.engine.threads import Threads
 from mpiseq.engine.world import World
-from mpiseq.errors import InputError, MpiseqError, ResourceError, ToolError
+from mpiseq.errors import ResourceError
 from mpiseq.system import accounts, checks, children, folders, heap, launch, resources
 from mpiseq.system.budget import Budget, default_memory, default_threads, fair_threads
 from mpiseq.system.node_copies import NodeCopy, Original, node_copy
 
-
-class Named(Protocol):
-    @property
-    def name(self) -> str: ...
-
-
-BAD_INPUT = ("failure", "bad input")
-"""The stage and task that mark a group whose input may be repaired without --restart."""
-
 T = TypeVar("T")
-Group = TypeVar("Group", bound=Named)
-
-
-@dataclass(frozen=True)
-class JobOptions:
-    """The options that never change a result."""
-
-    out: Path
-    threads: int | None = None
-    memory: int | None = None
-    scratch: Path | None = None
-    restart: bool = False
-    debug: bool = False
-    retries: int = 3
-    task_timeout: float | None = None
-    heartbeat_timeout: float = 120
 
 
 class Node(NamedTuple):
@@ -69,31 +39,29 @@ class Node(NamedTuple):
 
 
 class Job:
-    checkpoint: Checkpoint
-    """On the root only."""
-
-    def __init__(self, world: World, options: JobOptions, monitor: Monitor, cleanup: contextlib.ExitStack):
+    def __init__(
+        self, world: World, out: Path, options: JobOptions, monitor: Monitor, cleanup: contextlib.ExitStack
+    ):
         gc.freeze()  # The modules stay, so no later collection need go through them while others wait.
         self.world = world
         self.options = options
-        self.out = options.out
+        self.out = out
         self.monitor = monitor
         self.progress = monitor.progress
         self.cleanup = cleanup
-        self.started = time.time()
-        self.timings: list[StageTime] = []
+        self.launch, self.started = world.broadcast(lambda: monitor.launch)
+        self.timings: dict[str, StageTime] = {}
+        """On the root."""
         self.serial_seconds: defaultdict[str, float] = defaultdict(float)
         """On the root: the CPU time of work that one rank did alone, in and between the stages."""
         self.sizes: dict[str, Any] = {}
         """On the root: fields of run.json that tell what the job's costs follow."""
-        self.failures: dict[str, MpiseqError] = {}
-        self._groups: set[str] = set()
-        self.launch = world.broadcast(self._claim_out)
         self.hosts, self.node = self._survey_nodes()
         monitor.set_hosts(self.hosts)
         threads = default_threads(self.node.fair_threads, options.memory or resources.memory_limit())
         self.threads = Threads(world, options.threads or threads)
-        thread_counts = world.gather(self.threads.count)
+        thread_counts = world.all_gather(self.threads.count)
+        self.cores = sum(thread_counts)
         if monitor.history:
             monitor.history.set_ranks(self.hosts, thread_counts)
         self._check_out_is_shared()
@@ -102,20 +70,6 @@ class Job:
         self.budget = self._budget(reserved=0)
 
     # Setting up
-
-    def _claim_out(self) -> str:
-        try:
-            (self.out / "logs").mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise ResourceError(f"cannot use {self.out} as the output folder: {error.strerror}.") from error
-        # A lost node's lock lasts until the file server gives up on it.
-        patience = self.options.heartbeat_timeout * 0.9 if launch.is_relaunch() else SECONDS_TO_WAIT_FOR_LOCK
-        with ThreadPoolExecutor(1) as loader:  # A long checkpoint must not keep the heart from beating.
-            self.checkpoint = self.world.wait(loader.submit(Checkpoint, self.out, patience))
-        self.progress.log_to((self.out / "logs" / "mpiseq.log").open("a", errors="backslashreplace"))
-        name = launch.launch_name()
-        self.monitor.begin(self.out, name, self.options.heartbeat_timeout)
-        return name
 
     def _survey_nodes(self) -> tuple[list[str], Node]:
         world, options = self.world, self.options
@@ -189,14 +143,8 @@ class Job:
         """Run something slow on the root, and give every rank the result."""
         return self.world.broadcast(lambda: self.threads.run(function))
 
-    def surviving(self, groups: Sequence[Group]) -> list[Group]:
-        """The groups in which no task has failed."""
-        self._groups |= {group.name for group in groups}
-        failed = self.world.broadcast(lambda: set(self.failures))
-        return [group for group in groups if group.name not in failed]
-
     @contextlib.contextmanager
-    def stage(self, name: str, total: float | None, unit: str) -> Iterator[Meter]:
+    def metered(self, name: str, total: float | None, unit: str) -> Iterator[Meter]:
         """Show a stage's progress, and time it on every rank. `total` matters on the root."""
         self.note_serial_time(f"before {name}")
         start, start_cpu = time.time(), children.cpu_seconds()
@@ -216,10 +164,9 @@ class Job:
                 RankTime(busy, cpu, peak, self.store.take_bytes_written(), accounts.take())
             )
             weight = meter.done
-        self.serial_seconds[name] += sum(rank.cpu_accounts.get(accounts.SERIAL, 0) for rank in ranks)
-        self.timings.append(
-            StageTime(
-                name,
+        if history:
+            self.serial_seconds[name] += sum(rank.cpu_accounts.get(accounts.SERIAL, 0) for rank in ranks)
+            timed = StageTime(
                 start - self.started,
                 time.time() - start,
                 meter.tasks,
@@ -228,84 +175,12 @@ class Job:
                 task_seconds=TaskTimes.of(activity.finished) if activity.finished else None,
                 first_result_seconds=activity.first_finished_at and activity.first_finished_at - self.started,
             )
-        )
-        if history:
-            history.end_stage(self.timings[-1])
+            history.end_stage(timed)
+            self.timings[name] = self.timings[name].followed_by(timed) if name in self.timings else timed
 
     def note_serial_time(self, step: str) -> None:
         """Close the accounts of a step that lies between stages."""
         self.serial_seconds[step] += accounts.take().get(accounts.SERIAL, 0)
-
-    def run_tasks(
-        self,
-        source: Iterable[Task | Outcome],
-        work: Callable[[Any], Any],
-        on_result: Callable[[Outcome], None],
-        *,
-        is_timed: bool = True,
-        tidy: Callable[[Any], None] | None = None,
-        makes_lines: bool = False,
-    ) -> None:
-        """Run tasks from every rank's source. A failed task fails its group, and the last group the job.
-
-        `--task-timeout` is meant for tools, not for tasks that only move data.
-        """
-
-        def on_outcome(outcome: Outcome) -> None:
-            if outcome.error is None:
-                on_result(outcome)
-            else:
-                self.fail(outcome.key.group, outcome.error)
-
-        timeout = self.options.task_timeout if is_timed else None
-        policy = Policy(
-            self.options.retries, timeout, self._note_retry, self.monitor.activity, tidy, makes_lines
-        )
-        run_tasks(self.world, self.threads, source, work, on_outcome, policy)
-
-    def _note_retry(self, error: ToolError) -> None:
-        self.monitor.note_failure(error)
-        self.progress.warn(f"retrying {str(error).splitlines()[0]}")
-
-    def fail(self, group: str, error: MpiseqError) -> None:
-        """On the root: give a group up. Errors that are not the group's own fault end the job."""
-        if isinstance(error, InputError) and self.checkpoint.knows(group):
-            self.checkpoint.record(Key(group, *BAD_INPUT), None)
-        if not isinstance(error, InputError | ToolError) or self._groups <= {group}:
-            raise error
-        if group not in self.failures:
-            self.failures[group] = error
-            self.monitor.note_failure(error)
-            self.progress.log(f"{group} has failed; the others go on")
-
-    # Resuming
-
-    def forget_damaged_work(self, groups: Sequence[str]) -> None:
-        """Check what the groups' finished tasks left, and count those whose files are damaged as unfinished."""
-
-        def stored() -> list[Task]:
-            results = [item for group in groups for item in self.checkpoint.items(group)]
-            return [Task(key, blobs) for key, result in results if (blobs := list(blobs_in(result)))]
-
-        tasks = stored() if self.world.is_root else []
-        if not self.world.any(bool(tasks)):
-            return
-        damaged: list[Key] = []
-
-        def on_result(outcome: Outcome) -> None:
-            meter.advance(1, 1)
-            if not outcome.result:
-                damaged.append(outcome.key)
-                self.checkpoint.discard(outcome.key)
-
-        with self.stage("verify", len(tasks), "tasks") as meter:
-            self.run_tasks(
-                tasks, lambda blobs: all(map(self.store.is_intact, blobs)), on_result, is_timed=False
-            )
-        if damaged:
-            self.progress.warn(
-                f"the files of {len(damaged)} finished tasks are missing or damaged; redoing them."
-            )
 
 
 def stage_on_node(job: Job, files: Sequence[Path]) -> Path:

@@ -4,13 +4,11 @@ The root only matches offers with free threads. A task's payload goes straight f
 the rank that runs it, so several ranks can stream input at once.
 """
 
-import contextlib
 import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -29,17 +27,6 @@ _TASKS_READ_AHEAD = 2
 _RANKS_PER_FURTHER_TASK = 16
 _MOST_TASKS_READ_AHEAD = 8
 _SECONDS_TO_YIELD_TO_TIMEOUT = 5.0
-_tasks_per_rank: ContextVar[int | None] = ContextVar("tasks_per_rank", default=None)
-
-
-@contextlib.contextmanager
-def tasks_per_rank(limit: int | None) -> Iterator[None]:
-    """Within the block, this rank takes at most so many tasks at once. None allows one for each thread."""
-    before = _tasks_per_rank.set(limit)
-    try:
-        yield
-    finally:
-        _tasks_per_rank.reset(before)
 
 
 def ranks_across_hosts(hosts: Sequence[str]) -> list[int]:
@@ -116,7 +103,7 @@ class _Worker:
             min(_TASKS_READ_AHEAD + world.size // _RANKS_PER_FURTHER_TASK, _MOST_TASKS_READ_AHEAD)
         )
         # Filled by other threads, which may not call MPI.
-        self._news: deque[object] = deque([Join(min(threads.count, _tasks_per_rank.get() or threads.count))])
+        self._news: deque[object] = deque([Join(min(threads.count, policy.tasks_at_once or threads.count))])
 
     def start(self, source: Iterable[Task | Outcome]) -> None:
         if isinstance(source, list):
@@ -197,7 +184,7 @@ class _Worker:
         try:
             result = self._work(task.payload)
             line = done_line(task.key, result) if self._makes_lines else None
-            outcome = Outcome(task.key, result, weight=task.weight, line=line)
+            outcome = Outcome(task.key, result, weight=task.weight, line=line, ran=True)
             if self._tidy:
                 self._untidy[task.key] = task
         except BaseException as error:  # A panic in native code is no Exception.

@@ -1,7 +1,8 @@
 """What the task queue carries."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from mpiseq.errors import MpiseqError
 
@@ -12,6 +13,16 @@ class Key(NamedTuple):
     group: str
     stage: str
     task: str
+
+
+FINISHED = ("gather", "outputs")
+"""The stage and task that end a group."""
+
+
+class Finished(TypedDict):
+    outputs: dict[str, int]
+    """The size of each file in OUT."""
+    summary: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -32,6 +43,19 @@ class Outcome:
     weight: float = 0
     line: bytes | None = None
     """For the checkpoint, if the rank that ran the task has spared the root its making."""
+    ran: bool = False
+    """Whether it comes from a task, and not from a source."""
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A source of tasks that are only known as an input is read. One rank reads it, a few tasks ahead of demand."""
+
+    read: Callable[[], Iterable[Task | Outcome]]
+    weight: float | None
+    """Of all its tasks, if that is known."""
+    stays_on_root: bool = False
+    """Otherwise `read` travels to another rank."""
 
 
 # From a rank to the root

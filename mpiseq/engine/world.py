@@ -15,7 +15,7 @@ import time
 import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Any, NoReturn, TypeVar
+from typing import Any, Literal, NoReturn, TypeVar
 
 import numpy as np
 
@@ -32,6 +32,7 @@ ROOT = 0
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1)
 
 _FAILURE, _HALT, _QUIET, _RELEASE, _PULSE, _FIRST_FREE_CHANNEL = range(6)
+_BRANCHES = 32
 _SHORTEST_NAP = 0.0001
 _BRIEF_NAP = 0.004
 _LONGEST_NAP = 0.02
@@ -51,6 +52,17 @@ class RanksLost(Interrupted):
     """Some ranks do not answer, so the job cannot end in good order."""
 
 
+def _place_in_tree(rank: int, size: int) -> tuple[int, list[range]]:
+    """A rank's parent, and the ranks behind each of its children. Each child is the first of those."""
+    parent, ranks = ROOT, range(size)
+    while True:
+        width = max(1, -(-(len(ranks) - 1) // _BRANCHES))
+        branches = [ranks[start : start + width] for start in range(1, len(ranks), width)]
+        if ranks.start == rank:
+            return parent, branches
+        parent, ranks = ranks.start, next(branch for branch in branches if rank in branch)
+
+
 class World:
     def __init__(self, heartbeat_timeout: float) -> None:
         self._signals: list[int] = []
@@ -65,6 +77,7 @@ class World:
         accounts.switch(self.own_account)
         self.host = socket.gethostname()
         self.post = Post(self._mpi)
+        self._parent, self._branches = _place_in_tree(self.rank, self.size)
         self._channels = itertools.count(_FIRST_FREE_CHANNEL)
         self._alarm = threading.Event()
         self._nap = _SHORTEST_NAP
@@ -143,7 +156,8 @@ class World:
                 self.idle()
         return letter
 
-    # Collectives: every rank calls these in the same order.
+    # Collectives: every rank calls these in the same order. They pass along a tree of plain messages, because
+    # MPI's own can be neither slept in nor left when a rank fails.
 
     def new_channel(self) -> int:
         return next(self._channels)
@@ -151,47 +165,56 @@ class World:
     def gather(self, value: T) -> list[T]:
         """Every rank's value on the root, and an empty list elsewhere."""
         channel = self.new_channel()
-        self.post.send([ROOT], channel, value)
-        if not self.is_root:
-            return []
-        values = dict(self.receive(channel) for _ in range(self.size))
-        return [values[rank] for rank in range(self.size)]
+        branches = dict(self.receive(channel) for _ in self._branches)
+        values = [value, *(value for ranks in self._branches for value in branches[ranks.start])]
+        if self.is_root:
+            return values
+        self.post.send([self._parent], channel, values)
+        return []
 
     def broadcast(self, make: Callable[[], T]) -> T:
         """What `make` returns on the root, which alone calls it."""
         channel = self.new_channel()
-        if self.is_root:
-            self.post.send(range(self.size), channel, make())
-        value: T = self.receive(channel)[1]
+        value: T = self.alone(make) if self.is_root else self.receive(channel)[1]
+        self.post.send([ranks.start for ranks in self._branches], channel, value)
         return value
 
     def deal(self, make: Callable[[], Sequence[T]]) -> Sequence[T]:
         """This rank's share of the root's items. Item `i` goes to rank `i % size`."""
         channel = self.new_channel()
-        if self.is_root:
-            items = make()
-            for rank in range(self.size):
-                self.post.send([rank], channel, items[rank :: self.size])
-        share: Sequence[T] = self.receive(channel)[1]
+        items = self.alone(make) if self.is_root else ()
+        shares = (
+            [items[rank :: self.size] for rank in range(self.size)]
+            if self.is_root
+            else self.receive(channel)[1]
+        )
+        for ranks in self._branches:
+            self.post.send([ranks.start], channel, shares[ranks.start - self.rank : ranks.stop - self.rank])
+        share: Sequence[T] = shares[0]
         return share
+
+    @staticmethod
+    @accounts.charged_to(accounts.SERIAL)
+    def alone(make: Callable[[], T]) -> T:
+        """Work that the root does for the whole job."""
+        return make()
 
     def all_gather(self, value: T) -> list[T]:
         values = self.gather(value)
         return self.broadcast(lambda: values)
 
     def any(self, value: bool) -> bool:
-        with accounts.charged_to(self.own_account):
-            values = self.gather(value)
-            return self.broadcast(lambda: any(values))
+        values = self.gather(value)
+        return self.broadcast(lambda: any(values))
 
     def barrier(self) -> None:
         self.any(False)
 
-    def sum(self, values: I64) -> I64:
-        """The element-wise sum over all ranks."""
+    def reduce(self, values: I64, operation: Literal["SUM", "MAX"]) -> I64:
+        """Element by element, over all ranks."""
         total = np.empty_like(values)
         self.barrier()
-        self._complete(self._comm.Iallreduce(values, total))
+        self._complete(self._comm.Iallreduce(values, total, getattr(self._mpi, operation)))
         return total
 
     # These two spin until all ranks have joined, so they follow a barrier.

@@ -84,7 +84,7 @@ def survey(out: Path) -> Survey:
 def finished_tasks(out: Path) -> Counter[str]:
     """For each stage, over all launches."""
     path = out / FILE_NAME
-    return Counter(key.stage for key, _ in Ledger(path).items()) if path.exists() else Counter()
+    return Ledger(path).task_counts() if path.exists() else Counter()
 
 
 def _from_status(status: Status | None) -> Survey:

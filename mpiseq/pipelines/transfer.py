@@ -1,23 +1,25 @@
-"""Fetching the inputs that must be files, and uploading the outputs."""
+"""Fetching the inputs that must be files, and checking where the outputs go."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from mpiseq.engine.job import Job
-from mpiseq.engine.tasks import Key, Outcome, Task
-from mpiseq.errors import InputError, ResourceError, UsageError
-from mpiseq.report import run_json
+from mpiseq.errors import UsageError
+from mpiseq.options import Options, option, values
 from mpiseq.storage import remote
-from mpiseq.storage.object_stores import Status
 from mpiseq.storage.urls import Location
 
-STAGE = "upload"
 INPUTS_FOLDER = "inputs"
 REFERENCE_COMPANIONS = (".alt",)
 
-_GROUP = "/results"
+
+@dataclass(frozen=True)
+class ResultOptions(Options):
+    results: Location | None = option(
+        "--results URL", type=values.destination, help="copy the outputs to s3://, gs:// or a folder"
+    )
 
 
 def fetch(job: Job, location: Location, folder: Path | None = None, companions: Sequence[str] = ()) -> Path:
@@ -42,68 +44,12 @@ def check_not_out(results: Location | None, out: Path) -> None:
         raise UsageError("--results names OUT itself. Leave it out, or name another place.")
 
 
-def check_writable(job: Job, results: Location) -> None:
-    def try_writing() -> None:
+def check_writable(job: Job, results: Location | None) -> None:
+    def try_writing(results: Location) -> None:
         check_not_out(results, job.out)
         probe = results / f".mpiseq-probe-{job.launch}"
         remote.write_file(probe, b"mpiseq checks that it can write here.\n")
         remote.remove(probe)
 
-    job.on_root(try_writing)
-
-
-def upload(job: Job, results: Location, names: Sequence[str]) -> None:
-    """Copy those files of OUT that `results` lacks. All ranks call this together; `names` matters on the root."""
-    missing = job.on_root(lambda: [name for name in names if not _is_uploaded(job, results, name)])
-    if not missing:
-        return
-    # The mark of an earlier completion must not vouch for a mixture of old and new files.
-    job.on_root(lambda: remote.remove(results / run_json.FILE_NAME))
-    sizes = {name: (job.out / name).stat().st_size for name in missing} if job.world.is_root else {}
-    tasks = [Task(Key(_GROUP, STAGE, name), name, size) for name, size in sizes.items()]
-
-    def on_result(outcome: Outcome) -> None:
-        job.checkpoint.record(outcome.key, outcome.result)
-        meter.advance(outcome.weight, int(outcome.weight))
-
-    with job.stage(STAGE, sum(sizes.values()), "bytes") as meter:
-        job.run_tasks(
-            sorted(tasks, key=lambda task: -task.weight),
-            partial(_copy, job, results),
-            on_result,
-            is_timed=False,
-        )
-
-
-def mark_complete(job: Job, results: Location, is_complete: bool) -> None:
-    """On the root, after `upload`: run.json is among the results only if all the others are."""
-    name = run_json.FILE_NAME
-    if not is_complete:
-        job.threads.run(lambda: remote.remove(results / name))
-        job.progress.say(f"The outputs that are finished are in {results}, without {name}.")
-        return
-    if not job.threads.run(lambda: _is_uploaded(job, results, name)):
-        job.checkpoint.record(Key(_GROUP, STAGE, name), job.threads.run(lambda: _copy(job, results, name)))
-    job.progress.say(f"The results are in {results}.")
-
-
-def _copy(job: Job, results: Location, name: str) -> dict[str, Any]:
-    try:
-        return _receipt(job, results, name, remote.write_file(results / name, job.out / name))
-    except InputError as error:  # No sample is at fault, so the job ends.
-        raise ResourceError(f"{error} The outputs are in {job.out}; the same command uploads them.") from None
-
-
-def _is_uploaded(job: Job, results: Location, name: str) -> bool:
-    receipt = job.checkpoint.results(_GROUP, STAGE).get(name)
-    copy = remote.stat_if_readable(results / name) if receipt else None
-    return copy is not None and receipt == _receipt(job, results, name, copy)
-
-
-def _receipt(job: Job, results: Location, name: str, copy: Status) -> dict[str, Any]:
-    original = remote.stat(job.out / name)
-    return {
-        "to": str(results / name),
-        "original": [original.size, original.version],
-        "copy": [copy.size, copy.version],
-    }
+    if results:
+        job.on_root(partial(try_writing, results))

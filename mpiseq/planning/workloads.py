@@ -48,9 +48,8 @@ HUMAN_BASES = 3_100_000_000
 
 
 def _on_reads(job: Namespace) -> Workload:
-    for name in ("targets", "exclude", "ploidy_map", "recal_table"):
-        if path := getattr(job, name, None):
-            _is_local(path)
+    for path in job.chosen.input_files:
+        _is_local(path)
     reference = look_at_reference(job.reference, job.index_dir) if _is_local(job.reference) else None
     sites_bytes = sum(path.stat().st_size for path in getattr(job, "known_sites", []) if _is_local(path))
     samples: list[Sequence[Lane]] = [[]]

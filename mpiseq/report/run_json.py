@@ -4,15 +4,17 @@ import json
 import platform
 import sys
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from mpiseq import __version__
 from mpiseq.engine import library
-from mpiseq.engine.monitoring.timings import StageTime
+from mpiseq.engine.job import Job
+from mpiseq.storage.urls import redact
+from mpiseq.system import launch
 
 FILE_NAME = "run.json"
 REPORT_NAME = "report.html"
@@ -21,35 +23,15 @@ PLOTS = "plots"
 """The part of a sample's summary that only the report shows."""
 
 
-@dataclass(frozen=True)
-class Launch:
-    """The launch that ended the job."""
-
-    started: float
-    hosts: Sequence[str]
-    """Of each rank."""
-    threads: int
-    memory: int
-    stages: Sequence[StageTime]
-    serial_seconds: Mapping[str, float]
-    seconds_to_start: float
-    """Before `started`: the launcher, Python and MPI."""
-    step_seconds: Mapping[str, float]
-    sizes: Mapping[str, Any]
-
-    @property
-    def first_aligned_seconds(self) -> float | None:
-        first = next((stage.first_result_seconds for stage in self.stages if stage.name == "align"), None)
-        return None if first is None else self.seconds_to_start + first
-
-
 def describe_run(
-    launch: Launch,
+    job: Job,
     options: Mapping[str, Any],
     tools: Mapping[str, str],
     samples: Mapping[str, Mapping[str, Any] | str],
 ) -> dict[str, Any]:
     """A sample is given by its outputs and summary, or by the reason that it failed."""
+    seconds_to_start = max(0, job.started - launch.began())  # The launcher, Python and MPI.
+    first_aligned = job.timings["align"].first_result_seconds if "align" in job.timings else None
     described = {
         name: {"state": "failed", "error": result}
         if isinstance(result, str)
@@ -63,22 +45,22 @@ def describe_run(
         "state": "failed"
         if any(sample["state"] == "failed" for sample in described.values())
         else "complete",
-        "command": sys.argv[1:],
+        "command": list(map(redact, sys.argv[1:])),
         "versions": versions(tools),
         "options": options,
-        "started": datetime.fromtimestamp(launch.started).astimezone().isoformat(timespec="seconds"),
-        "seconds": time.time() - launch.started,
-        "launch_seconds": launch.seconds_to_start,
-        "first_aligned_seconds": launch.first_aligned_seconds,
-        "ranks": len(launch.hosts),
-        "threads": launch.threads,
-        "memory": launch.memory,
-        "hosts": launch.hosts,
+        "started": datetime.fromtimestamp(job.started).astimezone().isoformat(timespec="seconds"),
+        "seconds": time.time() - job.started,
+        "launch_seconds": seconds_to_start,
+        "first_aligned_seconds": first_aligned and seconds_to_start + first_aligned,
+        "ranks": len(job.hosts),
+        "threads": job.threads.count,
+        "memory": job.budget.memory,
+        "hosts": job.hosts,
         "samples": described,
-        "stages": {stage.name: _without_name(stage) for stage in launch.stages},
-        "serial_seconds": launch.serial_seconds,
-        "step_seconds": launch.step_seconds,
-        **launch.sizes,
+        "stages": {name: asdict(stage) for name, stage in job.timings.items()},
+        "serial_seconds": job.serial_seconds,
+        "step_seconds": job.progress.step_seconds,
+        **job.sizes,
     }
 
 
@@ -106,7 +88,3 @@ def is_complete(out: Path) -> bool:
 
 def samples_if_complete(out: Path) -> set[str]:
     return set(json.loads((out / FILE_NAME).read_bytes())["samples"]) if is_complete(out) else set()
-
-
-def _without_name(stage: StageTime) -> dict[str, Any]:
-    return {field: value for field, value in asdict(stage).items() if field != "name"}

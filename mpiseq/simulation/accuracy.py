@@ -54,15 +54,6 @@ class Accuracy(NamedTuple):
     indels: Counts
 
 
-class Mistake(NamedTuple):
-    verdict: str
-    """Either "false" or "missed". A wrong genotype is one of each."""
-    is_snp: bool
-    variant: Variant
-    """The record that it is part of: the caller's if false, the truth's if missed."""
-    quality: float
-
-
 class _Edit(NamedTuple):
     start: int
     removed: str
@@ -78,7 +69,7 @@ class _Edit(NamedTuple):
         return len(self.removed) == len(self.added)
 
 
-class _Source(NamedTuple):
+class Source(NamedTuple):
     edit: _Edit
     variant: Variant
     quality: float
@@ -87,8 +78,8 @@ class _Source(NamedTuple):
 class _Contig(NamedTuple):
     text: str
     is_confident: Callable[[int], bool]
-    truth: list[_Source]
-    calls: list[_Source]
+    truth: list[Source]
+    calls: list[Source]
 
 
 class Comparison:
@@ -106,7 +97,7 @@ class Comparison:
                 text = fasta.fetch(name).upper()
                 expected, called = (
                     [
-                        _Source(edit, variant, quality)
+                        Source(edit, variant, quality)
                         for variant, quality in side[name]
                         for edit in _edits(text, variant)
                     ]
@@ -115,21 +106,12 @@ class Comparison:
                 self._contigs.append(_Contig(text, _membership(intervals), expected, called))
 
     def accuracy(self, min_qual: float = MIN_QUAL) -> Accuracy:
-        tally = Counter((source.edit.is_snp, verdict) for source, verdict in self._verdicts(min_qual))
+        tally = Counter((source.edit.is_snp, verdict) for source, verdict in self.verdicts(min_qual))
         return Accuracy(
             *(Counts(*(tally[snp, v] for v in ("found", "false", "missed"))) for snp in (True, False))
         )
 
-    def mistakes(self, min_qual: float = MIN_QUAL) -> list[Mistake]:
-        """One for each false positive and false negative, in order of position."""
-        mistakes = (
-            Mistake(verdict, edit.is_snp, variant, quality)
-            for (edit, variant, quality), verdict in self._verdicts(min_qual)
-            if verdict != "found"
-        )
-        return sorted(mistakes, key=lambda mistake: (mistake.variant.contig, mistake.variant.start))
-
-    def _verdicts(self, min_qual: float) -> Iterator[tuple[_Source, str]]:
+    def verdicts(self, min_qual: float) -> Iterator[tuple[Source, str]]:
         for text, is_confident, truth, calls in self._contigs:
             for cluster in _clusters(truth, [call for call in calls if call.quality >= min_qual]):
                 for source, verdict in _judge(text, *cluster):
@@ -196,8 +178,8 @@ def _shared_length(first: str, second: str) -> int:
     return sum(takewhile(bool, map(eq, first, second)))
 
 
-def _clusters(truth: list[_Source], calls: list[_Source]) -> list[tuple[list[_Source], list[_Source]]]:
-    clusters: list[tuple[list[_Source], list[_Source]]] = []
+def _clusters(truth: list[Source], calls: list[Source]) -> list[tuple[list[Source], list[Source]]]:
+    clusters: list[tuple[list[Source], list[Source]]] = []
     reach = -1
     for source, side in sorted((one, side) for side, sources in enumerate([truth, calls]) for one in sources):
         if source.edit.start > reach:
@@ -207,7 +189,7 @@ def _clusters(truth: list[_Source], calls: list[_Source]) -> list[tuple[list[_So
     return clusters
 
 
-def _judge(text: str, truth: list[_Source], calls: list[_Source]) -> list[tuple[_Source, str]]:
+def _judge(text: str, truth: list[Source], calls: list[Source]) -> list[tuple[Source, str]]:
     expected, called = [source.edit for source in truth], [source.edit for source in calls]
     start, end = min(edit.start for edit in expected + called), max(edit.end for edit in expected + called)
     if expected == called or _phasings(text, start, end, expected) & _phasings(text, start, end, called):

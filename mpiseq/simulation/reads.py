@@ -1,6 +1,6 @@
 """Illumina read pairs, drawn from haplotypes. A batch of reads is a matrix with a row for each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Final
 
@@ -10,7 +10,6 @@ from numpy.random import Generator
 
 from mpiseq.arrays import I64, U8
 from mpiseq.simulation.genome import MAX_PERIOD, find_tandem_repeats, reverse_complement, substituted
-from mpiseq.simulation.stutter import stuttered
 
 _BATCH_PAIRS: Final = 4096
 
@@ -43,8 +42,8 @@ class Library:
     """The share of duplicates that lie next to their original on the flow cell."""
     slippage: float = 0
     """The chance that a read gains or loses a unit of a tandem repeat, for each unit that the repeat has."""
-    stutter: bool = False
-    """Whether whole molecules slip too, as often as real ones: far more than `slippage` in long repeats."""
+    copying: Callable[[Generator, bytes, I64, I64, int], tuple[bytes, I64, I64]] | None = None
+    """Changes whole molecules, given their text, starts and sizes, and the least size."""
 
 
 def simulate_pairs(
@@ -86,8 +85,8 @@ def _draw_molecules(
     sizes = rng.normal(library.insert_mean, library.insert_deviation, count).round().astype(np.int64)
     sizes = np.clip(sizes, shortest, lengths[sources])
     lefts = (np.cumsum(lengths) - lengths)[sources] + rng.integers(lengths[sources] - sizes + 1)
-    if library.stutter:
-        text, lefts, sizes = stuttered(rng, text, lefts, sizes, shortest)
+    if library.copying:
+        text, lefts, sizes = library.copying(rng, text, lefts, sizes, shortest)
     return text, rng.permuted(np.column_stack([lefts, 2 * len(text) - lefts - sizes]), axis=1)
 
 

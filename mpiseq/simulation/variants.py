@@ -56,7 +56,7 @@ def random_variants(
         if at:
             short, long = text[at - 1], text[at - 1] + piece
             changes.append((at - 1, short, long) if is_insertion else (at - 1, long, short))
-    return _without_overlaps(
+    return without_overlaps(
         Variant(stretch.contig, stretch.start + at, (ref, alt), _GENOTYPES[rng.integers(3)])
         for at, ref, alt in changes
     )
@@ -67,26 +67,6 @@ def left_aligned(text: str, at: int, piece: str) -> tuple[int, str]:
     while at and text[at - 1] == piece[-1]:
         at, piece = at - 1, piece[-1] + piece[:-1]
     return at, piece
-
-
-def read_variants(path: Path, stretch: Stretch) -> list[Variant]:
-    """The first sample's diploid SNPs and indels within a stretch. Of those that overlap, the first stays."""
-    variants = []
-    for variant, _ in genotyped_records(path):
-        if (
-            variant.contig != stretch.contig
-            or not stretch.start <= variant.start < variant.end <= stretch.end
-        ):
-            continue
-        bases = stretch.bases[variant.start - stretch.start : variant.end - stretch.start].decode()
-        if bases != variant.alleles[0]:
-            raise InputError(
-                f"{path} has {variant.alleles[0]} at {variant.contig}:{variant.start + 1}, where the "
-                f"reference has {bases}; use variants that were called on this reference"
-            )
-        if all(variant.alleles[number].isalpha() for number in variant.genotype):
-            variants.append(variant)
-    return _without_overlaps(variants)
 
 
 def genotyped_records(path: Path) -> Iterator[tuple[Variant, float]]:
@@ -134,7 +114,7 @@ def write_vcf(path: Path, contigs: Sequence[Contig], variants: Iterable[Variant]
     pysam.tabix_index(str(path), preset="vcf", force=True, csi=True)
 
 
-def _without_overlaps(variants: Iterable[Variant]) -> list[Variant]:
+def without_overlaps(variants: Iterable[Variant]) -> list[Variant]:
     kept: list[Variant] = []
     for variant in sorted(variants):
         if not kept or variant.start >= kept[-1].end:

@@ -77,7 +77,7 @@ def store_for(scheme: str) -> ObjectStore:
         return _S3() if scheme == "s3" else _Google() if scheme == "gs" else _Web()
     except ImportError as error:
         raise ResourceError(
-            f"{scheme}:// URLs need the package {error.name}. Install it with: pip install 'mpiseq[remote]'"
+            f"{scheme}:// URLs need the package {error.name}. In mpiseq's folder, run: pip install '.[remote]'"
         ) from None
 
 

@@ -3,9 +3,8 @@
 The cuts follow from the reads and the options, never from the machine.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -24,6 +23,8 @@ _MOST_BYTES = 32 << 20
 # Bounds what a caller holds per reference base where reads are sparse.
 _LONGEST_REGION = 16 << 20
 
+LONG_SPAN = 1000
+"""A record that covers more of the reference widens only the padding near it."""
 UNCALLED_COST = 0.35
 """What a record costs that is only compressed, as a share of one that is called as well."""
 
@@ -40,9 +41,18 @@ class GenomeBins:
     def measure(self, placed: Records) -> I64:
         """Two rows: the bins in which these sorted records start, and their bytes in each."""
         contigs, starts, _ = placed.spans()
-        bins = (self.starts[contigs] + np.clip(starts, 0, self.lengths[contigs] - 1)) // self.width
-        filled, firsts = np.unique(bins, return_index=True)
+        filled, firsts = np.unique(self._places(contigs, starts) // self.width, return_index=True)
         return np.stack([filled, np.diff(placed.offsets[[*firsts, len(placed)]])])
+
+    def long_reads(self, spans: Spans) -> I64:
+        """Two rows: the bins in which the long ones of these sorted records start, and their furthest end in each."""
+        contigs, starts, ends = (column[spans.ends - spans.starts > LONG_SPAN] for column in spans)
+        filled, firsts = np.unique(self._places(contigs, starts) // self.width, return_index=True)
+        return np.stack([filled, np.maximum.reduceat(self._places(contigs, ends), firsts)])
+
+    def _places(self, contigs: I64, positions: I64) -> I64:
+        places: I64 = self.starts[contigs] + np.clip(positions, 0, self.lengths[contigs] - 1)
+        return places
 
     def spans(self) -> Spans:
         """Where each bin lies."""
@@ -82,13 +92,49 @@ class Region:
         return records.slice(*key_range(records.sort_keys(), *self.owned_keys))
 
 
+@dataclass(frozen=True)
+class Padding:
+    """How far beyond a cut a region needs the records."""
+
+    bases: int
+    """Where no long record is near."""
+    links: int = 0
+    """The most records in a chain by which one sways another."""
+    long_ends: I64 | None = None
+    """For each bin, the furthest end of the long records that start in it."""
+
+    @classmethod
+    def of(cls, padding_for: Callable[[int], int], longest_span: int, long_ends: I64 | None) -> "Padding":
+        """Each link adds the longest span once."""
+        return cls(
+            padding_for(longest_span), padding_for(2 * LONG_SPAN + 1) - padding_for(2 * LONG_SPAN), long_ends
+        )
+
+    def around(self, cuts: I64, bin_width: int) -> tuple[I64, I64]:
+        """The places before and after each cut at which its padding ends."""
+        low, high = cuts - self.bases, cuts + self.bases
+        if self.long_ends is not None:
+            furthest = np.maximum.accumulate(self.long_ends)
+            for _ in range(self.links):
+                first_over = np.searchsorted(furthest, np.maximum(low, 0), "right")
+                low = np.minimum(low, first_over * bin_width - self.bases)
+                high = np.maximum(
+                    high, furthest[np.minimum(high // bin_width, len(furthest) - 1)] + 1 + self.bases
+                )
+        return low, high
+
+
 def region_bytes(total_bytes: int) -> int:
     """How much data a region should hold in a sample of this size."""
     return min(max(total_bytes // _REGIONS_WANTED, _FEWEST_BYTES), _MOST_BYTES)
 
 
 def plan_regions(
-    bins: GenomeBins, bin_bytes: I64, padding: int, region_size: int | None, called_bins: Bool | None = None
+    bins: GenomeBins,
+    bin_bytes: I64,
+    padding: Padding,
+    region_size: int | None,
+    called_bins: Bool | None = None,
 ) -> list[Region]:
     """Regions that cover the genome in order: balanced by their cost, or of `region_size` bases."""
     bin_costs = (
@@ -98,24 +144,36 @@ def plan_regions(
         np.cumsum(np.append(0, values), dtype=np.int64) for values in (bin_bytes, bin_costs)
     )
 
-    def padded_sums(running: I64, cuts: I64) -> I64:
-        first = np.clip((cuts[:-1] - padding) // bins.width, 0, bins.count)
-        last = np.clip(-(-(cuts[1:] + padding) // bins.width), 0, bins.count)
-        sums: I64 = running[last] - running[first]
-        return sums
+    def sums(running: I64, starts: I64, ends: I64) -> I64:
+        first, last = np.clip([starts // bins.width, -(-ends // bins.width)], 0, bins.count)
+        between: I64 = running[last] - running[first]
+        return between
 
     if region_size is None:
-        cuts = _balanced_cuts(running_cost, bins.width, -(-padding // bins.width))
+        cuts = _balanced_cuts(running_cost, bins.width, -(-padding.bases // bins.width))
+        borrowed = sums(running_cost, *padding.around(cuts, bins.width))
+        usual = sums(running_cost, cuts - padding.bases, cuts + padding.bases)
+        cuts = cuts[_worthwhile(running_cost[cuts // bins.width], borrowed - usual)]
     else:
         cuts = _even_cuts(bins, region_size)
     # Neighbours with no records in or near them become one region.
-    is_empty = padded_sums(running_bytes, cuts) == 0
-    cuts = np.delete(cuts, 1 + np.flatnonzero(is_empty[:-1] & is_empty[1:]))
-    sizes, costs = (padded_sums(running, cuts).tolist() for running in (running_bytes, running_cost))
-    return [
-        _region(bins, bins.intervals(*edges), padding, size, cost)
-        for edges, size, cost in zip(pairwise(cuts.tolist()), sizes, costs, strict=True)
-    ]
+    low, high = padding.around(cuts, bins.width)
+    is_empty = sums(running_bytes, low[:-1], high[1:]) == 0
+    cuts, low, high = np.delete([cuts, low, high], 1 + np.flatnonzero(is_empty[:-1] & is_empty[1:]), axis=1)
+    sizes, costs = (sums(running, low[:-1], high[1:]) for running in (running_bytes, running_cost))
+    rows = np.stack(
+        [cuts[:-1], cuts[1:], (cuts - low)[:-1], (high - cuts)[1:], sizes, costs], axis=1
+    ).tolist()
+    return [_region(bins, bins.intervals(start, end), *rest) for start, end, *rest in rows]
+
+
+def _worthwhile(running: I64, added: I64) -> list[int]:
+    """The cuts that end a region with at least as much work as long records add to their padding."""
+    kept = [0]
+    for cut in range(1, len(running) - 1):
+        if running[cut] - running[kept[-1]] >= added[cut]:
+            kept.append(cut)
+    return [*kept, len(running) - 1]
 
 
 def _balanced_cuts(running: I64, bin_width: int, padding_bins: int) -> I64:
@@ -147,11 +205,12 @@ def _even_cuts(bins: GenomeBins, region_size: int) -> I64:
     return np.array([*cuts, bins.starts[-1]])
 
 
-def _region(bins: GenomeBins, core: tuple[Interval, ...], padding: int, size: int, cost: int) -> Region:
+def _region(
+    bins: GenomeBins, core: tuple[Interval, ...], before: int, after: int, size: int, cost: int
+) -> Region:
     first, last = core[0], core[-1]
 
-    def keys(margin: int) -> tuple[int, int]:
-        start, end = first.start - margin, last.end + margin
+    def keys(start: int, end: int) -> tuple[int, int]:
         return (
             position_key(first.contig, start if start > 0 else -1),
             position_key(last.contig, end)
@@ -159,4 +218,4 @@ def _region(bins: GenomeBins, core: tuple[Interval, ...], padding: int, size: in
             else position_key(last.contig + 1, -1),
         )
 
-    return Region(core, keys(0), keys(padding), size, cost)
+    return Region(core, keys(first.start, last.end), keys(first.start - before, last.end + after), size, cost)

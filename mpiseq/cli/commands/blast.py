@@ -3,83 +3,40 @@
 The same command again resumes the job.
 """
 
-from __future__ import annotations
-
 import argparse
 import shlex
 import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from mpiseq.cli import jobs
+from mpiseq.cli.parsing import add_options
+from mpiseq.engine.driver import Driver
 from mpiseq.engine.library import launched_rank
+from mpiseq.engine.stage import kinds_of_options
 from mpiseq.errors import UsageError
-from mpiseq.options import values
+from mpiseq.options import Chosen, values
+from mpiseq.pipelines.blast.estimate import EstimateOptions, run_estimate
+from mpiseq.pipelines.blast.pipeline import STAGES, run_search
+from mpiseq.pipelines.blast.request import Request
+from mpiseq.pipelines.transfer import INPUTS_FOLDER, ResultOptions
+from mpiseq.tools.blast.elastic_config import ElasticConfig, read_config, with_default_format
 from mpiseq.tools.blast.options import Options
-from mpiseq.tools.blast.programs import PROGRAMS
-
-if TYPE_CHECKING:
-    from mpiseq.engine.job import Job
-    from mpiseq.tools.blast.elastic_config import ElasticConfig
 
 _ESTIMATE_FOLDER = "estimate"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--program", choices=PROGRAMS, metavar="NAME", help=", ".join(PROGRAMS))
-    parser.add_argument(
-        "--query",
-        type=values.input_path,
-        nargs="+",
-        action="extend",
-        metavar="FILE",
-        help="FASTA or FASTQ, a folder or archive of them, a .query-list, or a URL",
-    )
-    parser.add_argument(
-        "--db", type=values.location, help="a BLAST database, an archive of one, a FASTA file, or a URL"
-    )
+    add_options(parser, *kinds_of_options(STAGES), EstimateOptions, ResultOptions)
     parser.add_argument(
         "-o", "--out", type=values.local_folder, help="the output folder, which all hosts must see"
-    )
-    parser.add_argument(
-        "--results",
-        type=values.destination,
-        metavar="URL",
-        help="copy the outputs to s3://, gs:// or a folder",
-    )
-    parser.add_argument(
-        "--options", type=values.words, metavar="'...'", help="for BLAST, as in '-evalue 1e-5 -outfmt 7'"
     )
     parser.add_argument("--cfg", type=Path, metavar="FILE", help="an ElasticBLAST file, which flags override")
     parser.add_argument(
         "--dry-run",
         action=argparse.BooleanOptionalAction,
         help="only print the search that the call comes to",
-    )
-
-    group = parser.add_argument_group("batches")
-    group.add_argument(
-        "--batch-len", type=values.bases, metavar="N", help="query letters per batch (default: by the search)"
-    )
-    group.add_argument(
-        "--merge",
-        action=argparse.BooleanOptionalAction,
-        help="write one result, or a file for each batch (default: one, except with --cfg)",
-    )
-    group.add_argument("--estimate", action="store_true", help="only search a sample, and predict the time")
-    group.add_argument("--price-per-core-hour", type=_price, metavar="PRICE", help="predict the cost too")
-
-    group = parser.add_argument_group("screening")
-    group.add_argument(
-        "--taxonomy", type=values.location, metavar="DIR", help="NCBI's taxdump; assign each query to a taxon"
-    )
-    group.add_argument(
-        "--expect-taxon",
-        type=values.at_least(1),
-        metavar="ID",
-        help="and drop the queries that are foreign to it",
     )
     jobs.add_job_arguments(parser)
 
@@ -95,19 +52,7 @@ def check(arguments: argparse.Namespace) -> None:
     }
     if missing := [flag for flag, value in needed.items() if not value]:
         raise UsageError(f"the search needs {', '.join(missing)}. See `mpiseq blast --help`.")
-    if arguments.expect_taxon and not arguments.taxonomy:
-        raise UsageError("--expect-taxon needs --taxonomy, the folder of NCBI's taxdump.")
-    if arguments.price_per_core_hour is not None and not arguments.estimate:
-        raise UsageError("--price-per-core-hour goes with --estimate.")
     options = arguments.blast_options = Options.parse(arguments.options or ())
-    if arguments.merge and not options.is_mergeable:
-        raise UsageError(
-            "only formats 0, 5, 6, 7, 10 and 15 can be merged. Choose one, or leave out --merge."
-        )
-    if arguments.taxonomy and not options.can_be_screened:
-        raise UsageError(
-            "--taxonomy needs -outfmt 6, 7 or 10, or 11 unless psiblast iterates. Choose one of those."
-        )
     if arguments.merge is None:
         arguments.merge = options.is_mergeable and not arguments.cfg
     arguments.search_out = arguments.out
@@ -116,8 +61,6 @@ def check(arguments: argparse.Namespace) -> None:
 
 
 def _apply_config(arguments: argparse.Namespace) -> ElasticConfig:
-    from mpiseq.tools.blast.elastic_config import read_config, with_default_format
-
     flags = {
         "program": arguments.program,
         "db": arguments.db,
@@ -175,35 +118,11 @@ def _describe(arguments: argparse.Namespace) -> None:
     print("mpiseq blast", shlex.join(map(str, words)), "--merge" if arguments.merge else "--no-merge")
 
 
-def _workflow(arguments: argparse.Namespace, job: Job) -> None:
-    from mpiseq.pipelines.blast.estimate import run_estimate
-    from mpiseq.pipelines.blast.pipeline import BlastOptions, run_blast
-    from mpiseq.pipelines.blast.preparing import Request
-    from mpiseq.pipelines.transfer import INPUTS_FOLDER
-    from mpiseq.tools.blast.database import MEMORY_MARGIN
-
+def _workflow(arguments: argparse.Namespace, chosen: Chosen, driver: Driver) -> None:
     for warning in _warnings(arguments):
-        job.progress.warn(warning)
-    config = arguments.config
-    request = Request(
-        PROGRAMS[arguments.program],
-        arguments.query,
-        arguments.db,
-        arguments.blast_options,
-        arguments.search_out / INPUTS_FOLDER,
-        arguments.taxonomy,
-        arguments.expect_taxon,
-        config and config.blastdb_source,
-    )
-    margin = (config and config.db_memory_margin) or MEMORY_MARGIN
-    options = BlastOptions(request, arguments.merge, arguments.batch_len, arguments.results, margin)
-    if arguments.estimate:
-        run_estimate(job, options, arguments.price_per_core_hour)
-    else:
-        run_blast(job, options)
-
-
-def _price(text: str) -> float:
-    if not text.replace(".", "", 1).isdecimal():
-        raise argparse.ArgumentTypeError(f"expected a price such as 0.04, not {text!r}")
-    return float(text)
+        driver.job.progress.warn(warning)
+    chosen = chosen.changed(Request, inputs_folder=arguments.search_out / INPUTS_FOLDER)
+    if config := arguments.config:
+        margin = config.db_memory_margin or Request.memory_margin
+        chosen = chosen.changed(Request, database_source=config.blastdb_source, memory_margin=margin)
+    (run_estimate if arguments.estimate else run_search)(chosen, driver)

@@ -3,19 +3,16 @@
 This is the real pipeline, on 2 ranks by default.
 """
 
-from __future__ import annotations
-
 import argparse
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from mpiseq.cli import jobs
-from mpiseq.cli.commands import run
+from mpiseq.cli import jobs, parse_arguments
+from mpiseq.engine.driver import Driver
 from mpiseq.engine.library import is_launched
-
-if TYPE_CHECKING:
-    from mpiseq.engine.job import Job
+from mpiseq.options import Chosen
+from mpiseq.pipelines.reads.pipeline import GERMLINE, run_stages
+from mpiseq.simulation import accuracy, simulate_demo
 
 _SAMPLE = "demo"
 
@@ -31,16 +28,15 @@ def main(arguments: argparse.Namespace) -> int:
     return jobs.start(arguments, _workflow)
 
 
-def _workflow(job: Job) -> None:
-    from mpiseq.simulation import accuracy, simulate_demo
-
+def _workflow(_: Chosen, driver: Driver) -> None:
+    job = driver.job
     sample = job.on_root(partial(simulate_demo, job.out / "input"))
-    parser = argparse.ArgumentParser()
-    run.add_arguments(parser)
     paths = {"-r": sample.reference, "-1": sample.reads_1, "-2": sample.reads_2, "-o": job.out}
     options = ["--sample", _SAMPLE, "--chunk-bases", "1M", "--region-size", "50k"]
-    arguments = parser.parse_args([*(f"{flag}{path.absolute()}" for flag, path in paths.items()), *options])
-    run.workflow(arguments, job)
+    arguments = parse_arguments(
+        ["run", *(f"{flag}{path.absolute()}" for flag, path in paths.items()), *options]
+    )
+    run_stages(GERMLINE, arguments.chosen, driver)
 
     calls = job.out / f"{_SAMPLE}.vcf.gz"
     scores = job.on_root(partial(accuracy.score, sample.reference, sample.truth, sample.confident, calls))

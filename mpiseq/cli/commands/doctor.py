@@ -4,8 +4,6 @@ Give it the options of the job that you plan: alone, with -n, or under mpirun or
 something would stop that job.
 """
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import os
@@ -15,9 +13,13 @@ import sys
 from pathlib import Path
 
 from mpiseq.cli import jobs
+from mpiseq.cli.parsing import add_options
 from mpiseq.engine import library
+from mpiseq.engine.options import JobOptions
+from mpiseq.engine.world import World
 from mpiseq.errors import MpiseqError, ResourceError, UsageError
 from mpiseq.launch.launchers import Launcher
+from mpiseq.launch.software import check_mpi, check_tools
 from mpiseq.system import checks, folders, launch
 from mpiseq.system.checks import Finding, RankView, Verdict
 from mpiseq.system.children import child, kill_descendants
@@ -38,11 +40,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--caller", choices=CALLERS, help="require this caller's program")
     parser.add_argument("--blast", action="store_true", help="require BLAST+")
     jobs.add_resource_arguments(parser)
+    add_options(parser, JobOptions, only=["--threads", "--memory", "--scratch"])
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from mpiseq.launch.software import check_mpi
-
     if library.is_launched() and (launch.is_rank() or not arguments.ranks):
         return _be_a_rank(arguments)
     if library.launched_size() > 1:
@@ -83,8 +84,6 @@ def _start_ranks(launcher: Launcher) -> int:
 
 
 def _be_a_rank(arguments: argparse.Namespace) -> int:
-    from mpiseq.engine.world import World
-
     try:
         world = World(_SECONDS_TO_REPORT)
     except MpiseqError as error:
@@ -127,8 +126,6 @@ def _this_host(arguments: argparse.Namespace, general: list[Finding]) -> Report:
 
 
 def _check_tools(arguments: argparse.Namespace) -> list[Finding]:
-    from mpiseq.launch.software import check_tools
-
     return list(
         check_tools(
             {f"--aligner {arguments.aligner}", f"--caller {arguments.caller}", "--blast" * arguments.blast}

@@ -9,17 +9,28 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from mpiseq.cli import aligning
+from mpiseq.cli.parsing import add_options, options_in
 from mpiseq.engine.monitoring.progress import Progress
 from mpiseq.errors import UsageError
 from mpiseq.options import values
+from mpiseq.pipelines.reads.reference import ReferenceOptions
+from mpiseq.pipelines.transfer import INPUTS_FOLDER, REFERENCE_COMPANIONS
+from mpiseq.reference import prepare_reference
+from mpiseq.storage import remote
 from mpiseq.storage.urls import Url
+from mpiseq.system.resources import own_cores
 from mpiseq.tools.aligners import AlignOptions, make_aligner
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("reference", type=values.location, metavar="REF", help="FASTA, plain or gzip")
-    aligning.add_index_arguments(parser)
+    add_options(
+        parser,
+        ReferenceOptions,
+        AlignOptions,
+        only=["--index-dir", "--aligner", "--aligner-path", "--aligner-args"],
+    )
+    parser.set_defaults(kinds=[])  # No command comes with --aligner command here.
     parser.add_argument("--threads", type=values.at_least(1), metavar="N", help="(default: all cores)")
     parser.add_argument(
         "--memory",
@@ -30,9 +41,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from mpiseq.reference import prepare_reference
-    from mpiseq.system.resources import own_cores
-
     threads = arguments.threads or own_cores()
     progress = Progress(sys.stderr)
     with progress.steps() as steps:
@@ -42,8 +50,9 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.aligner == "command":
         print(f"Reference stored: {reference.fasta}. Build the command's index with its own program.")
         return 0
-    options = AlignOptions(arguments.aligner, arguments=arguments.aligner_args, path=arguments.aligner_path)
-    aligner = make_aligner(options, reference, threads, Path(tempfile.gettempdir()))
+    aligner = make_aligner(
+        options_in(arguments, AlignOptions), reference, threads, Path(tempfile.gettempdir())
+    )
     with progress.steps() as steps:
         index = aligner.ensure_index(threads, steps, arguments.memory)
     assert index
@@ -58,10 +67,6 @@ def _local_fasta(arguments: argparse.Namespace, progress: Callable[[str, int, in
         return Path(arguments.reference)
     if not arguments.index_dir:
         raise UsageError("a reference at a URL needs --index-dir. Give jobs the same one.")
-
-    from mpiseq.pipelines.transfer import INPUTS_FOLDER, REFERENCE_COMPANIONS
-    from mpiseq.storage import remote
-
     return remote.fetch(
         arguments.reference, arguments.index_dir / INPUTS_FOLDER, REFERENCE_COMPANIONS, progress
     )

@@ -9,18 +9,21 @@ import sys
 import tempfile
 from pathlib import Path
 
-from mpiseq.cli import reads
+from mpiseq.cli.parsing import add_options
 from mpiseq.engine.monitoring.progress import Progress
 from mpiseq.options import values
+from mpiseq.pipelines.reads.sources import ReadOptions
+from mpiseq.pipelines.splitting import SplitOptions, split_reads
 from mpiseq.system.resources import own_cores
-from mpiseq.tools.aligners import DEFAULT_CHUNK_BASES
+from mpiseq.tools.aligners import DEFAULT_CHUNK_BASES, AlignOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--out", type=values.destination, required=True, metavar="DIR", help="a folder, s3:// or gs://"
     )
-    reads.add_read_arguments(parser, only_fastq=True)
+    add_options(parser, ReadOptions, without=["--chunks", "--bam"])
+    add_options(parser, AlignOptions, only=["--phred64", "--phred33"])
     parser.add_argument(
         "--chunk-bases",
         type=values.bases,
@@ -35,11 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from mpiseq.pipelines.splitting import SplitOptions, split_reads
-
-    reads.check(arguments)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the manifest tells waiting jobs.
     with tempfile.TemporaryDirectory() as scratch:
-        samples = reads.fastq_samples(arguments, Path(scratch))
+        samples = arguments.chosen[ReadOptions].fastq_samples(Path(scratch))
     split_reads(samples, values.from_arguments(SplitOptions, arguments), Progress(sys.stderr))
     return 0

@@ -9,6 +9,9 @@ import sys
 import time
 from pathlib import Path
 
+from mpiseq.launch.survey import EXIT_STATUS, finished_tasks, survey
+from mpiseq.report.overview import as_text, overview
+
 # Waits grow, to spare Slurm's controller.
 _FIRST_PAUSE = 0.2
 _LONGEST_PAUSE = 30.0
@@ -21,9 +24,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from mpiseq.launch.survey import EXIT_STATUS, finished_tasks, survey
-    from mpiseq.report.overview import as_text, overview
-
     found, pause = survey(arguments.out), _FIRST_PAUSE
     if arguments.wait and not found.is_final:
         print(f"{found.state}; waiting for the end", file=sys.stderr, flush=True)

@@ -14,8 +14,10 @@ from mpiseq.errors import MpiseqError, ResourceError, UsageError
 from mpiseq.launch import slurm
 from mpiseq.launch.slurm import Allocation
 from mpiseq.launch.slurm.batch_script import Batch
+from mpiseq.launch.survey import is_out, survey
 from mpiseq.options import values
 from mpiseq.planning.sizing import Wishes, Workload, size_index_job, size_job
+from mpiseq.planning.workloads import WORKLOADS
 from mpiseq.tools.blast.elastic_config import ElasticConfig
 
 _REQUEUES = 5
@@ -67,8 +69,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from mpiseq.planning.workloads import WORKLOADS
-
     words = arguments.job
     if arguments.cfg:
         words = ["blast", f"--cfg={arguments.cfg}", *(words[1:] if words[:1] == ["blast"] else words)]
@@ -189,8 +189,6 @@ def _describe(work: Workload, size: Allocation) -> str:
 
 def _queue(scripts: dict[str, str], out: Path) -> str:
     """Each script waits for the one before. Returns the number of the last."""
-    from mpiseq.launch.survey import is_out, survey
-
     if is_out(out) and (state := survey(out)).is_active:
         raise UsageError(f"{out} has a job that is {state.state}. Wait for it, or use `mpiseq delete`.")
     (out / "logs").mkdir(parents=True, exist_ok=True)

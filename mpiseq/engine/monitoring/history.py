@@ -3,7 +3,7 @@
 import contextlib
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 
@@ -114,7 +114,7 @@ class History:
         return []
 
     def _save(self) -> None:
-        saved = {"format_version": VERSION, "launches": [asdict(launch) for launch in self.launches]}
+        saved = {"format_version": VERSION, "launches": self.launches}
         with contextlib.suppress(OSError):
-            partial_path(self._path).write_text(json.dumps(saved))
+            partial_path(self._path).write_text(json.dumps(saved, default=vars))
             partial_path(self._path).replace(self._path)

@@ -25,13 +25,15 @@ class Monitor:
         self.history: History | None = None
         self._status: Status | None = None
         self._out = Path()
+        self.launch = ("", 0.0)
+        """Its name, and when it began."""
         self._next_save = 0.0
 
-    def begin(self, out: Path, launch: str, heartbeat_timeout: float) -> None:
+    def begin(self, out: Path, launch: str, started: float, heartbeat_timeout: float) -> None:
         """Only once the job holds OUT, so that a refused job does not overwrite the running one's status."""
-        self._out = out
+        self._out, self.launch = out, (launch, started)
         self._status = Status(
-            launch, [], os.getpid(), os.environ.get("SLURM_JOB_ID"), heartbeat_timeout, time.time()
+            launch, [], os.getpid(), os.environ.get("SLURM_JOB_ID"), heartbeat_timeout, started
         )
         self.history = History(out, self._status, read_status(out))
         self.save_when_due()
@@ -53,7 +55,7 @@ class Monitor:
         if (status := self._status) and time.monotonic() >= self._next_save:
             pause = min(_MOST_SECONDS_BETWEEN_SAVES, status.heartbeat_timeout / BEATS_PER_TIMEOUT)
             self._next_save = time.monotonic() + pause
-            status.stages = [self._describe(meter) for meter in self.progress.meters]
+            status.stages = [self._describe(meter) for meter in self.progress.meters.values()]
             status.save(self._out)
             if self.is_running:
                 self.progress.log_when_due()

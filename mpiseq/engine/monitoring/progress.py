@@ -76,7 +76,8 @@ class Progress:
 
     def __init__(self, stream: TextIO | None, clock: Callable[[], float] = time.monotonic) -> None:
         self.clock = clock
-        self.meters: list[Meter] = []
+        self.meters: dict[str, Meter] = {}
+        """The latest of each name."""
         self.step_seconds: dict[str, float] = {}
         """Of the work outside the stages, such as fetching a file or building an index."""
         self._open_meters: list[Meter] = []
@@ -116,7 +117,7 @@ class Progress:
     @contextlib.contextmanager
     def meter(self, name: str, total: float | None, unit: str = "") -> Iterator[Meter]:
         meter = Meter(self, name, total, unit)
-        self.meters.append(meter)
+        self.meters[name] = meter
         self.log(f"{name}: started")
         self.show(meter)
         self._open_meters.append(meter)

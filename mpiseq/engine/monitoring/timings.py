@@ -1,8 +1,9 @@
 """How long the stages of a launch took."""
 
 import statistics
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from mpiseq.engine.tasks import Key
 
@@ -18,7 +19,16 @@ class RankTime:
     stored_bytes: int = 0
     """Added to the intermediate files."""
     cpu_accounts: dict[str, float] = field(default_factory=dict)
-    """The parts of `cpu_seconds` that more threads would not shorten, as `engine.accounts` names them."""
+    """The parts of `cpu_seconds` that more threads would not shorten, as `system.accounts` names them."""
+
+    def followed_by(self, later: "RankTime") -> "RankTime":
+        return RankTime(
+            self.busy_seconds + later.busy_seconds,
+            self.cpu_seconds + later.cpu_seconds,
+            later.peak_memory,
+            self.stored_bytes + later.stored_bytes,
+            dict(Counter(self.cpu_accounts) + Counter(later.cpu_accounts)),
+        )
 
 
 @dataclass(frozen=True)
@@ -37,7 +47,6 @@ class TaskTimes:
 
 @dataclass(frozen=True)
 class StageTime:
-    name: str
     start_seconds: float
     seconds: float
     tasks: int
@@ -48,3 +57,17 @@ class StageTime:
     """None for a stage that does not use the task queue."""
     first_result_seconds: float | None = None
     """When its first task ended, on the clock of `start_seconds`."""
+
+    def followed_by(self, later: "StageTime") -> "StageTime":
+        """The same stage, for the next window of samples. The tasks' times are those of the window with the longest."""
+        return replace(
+            self,
+            seconds=self.seconds + later.seconds,
+            tasks=self.tasks + later.tasks,
+            ranks=list(map(RankTime.followed_by, self.ranks, later.ranks)),
+            weight=self.weight + later.weight,
+            task_seconds=max(
+                self.task_seconds, later.task_seconds, key=lambda times: times.longest if times else 0
+            ),
+            first_result_seconds=self.first_result_seconds or later.first_result_seconds,
+        )

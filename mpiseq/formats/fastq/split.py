@@ -11,13 +11,14 @@ from typing import Final, Literal
 
 from isal import isal_zlib
 
-from mpiseq.errors import InputError
+from mpiseq.errors import InputError, Stopped
 from mpiseq.formats.fastq.reads import Reads
 from mpiseq.formats.sheet.samples import Lane, ReadGroup, Sample
 from mpiseq.storage import remote
 from mpiseq.storage.urls import Location
 from mpiseq.system import folders
 
+_SECONDS_TO_APPEAR = 30
 MANIFEST: Final = "manifest.json"
 _FORMAT_VERSION: Final = 1
 _SECONDS_BETWEEN_LOOKS: Final = 0.5
@@ -145,3 +146,39 @@ class ChunkFile:
         if not content.startswith(self._header):
             raise InputError(f"{place} is not this split's chunk of that name. {remedy}")
         return Reads.from_clean_text(text, paired)
+
+
+class Split:
+    """A split, as last seen."""
+
+    def __init__(self, folder: Location, patience: float) -> None:
+        self.folder = folder
+        self._patience = patience
+        self.manifest: Manifest = read_manifest(folder, min(patience, _SECONDS_TO_APPEAR))
+        self._refuse_failure()
+
+    def __str__(self) -> str:
+        return str(self.folder)
+
+    def has_chunk(self, lane: int, ordinal: int) -> bool:
+        """Waits until that is known."""
+        while ordinal >= self.manifest.lanes[lane].chunks and not self.manifest.lanes[lane].complete:
+            self._refuse_failure()
+            self._await_news()
+        return ordinal < self.manifest.lanes[lane].chunks
+
+    def _refuse_failure(self) -> None:
+        if self.manifest.state == "failed":
+            raise InputError(f"the split in {self} failed: {self.manifest.error}")
+
+    def _await_news(self) -> None:
+        try:
+            news = read_manifest(self.folder, self._patience, after=self.manifest)
+        except NoManifest:
+            raise Stopped(
+                f"the split in {self} is unfinished and has been silent for {self._patience:g} s. "
+                "Run `mpiseq split` again; the same command then resumes the job."
+            ) from None
+        if news.id != self.manifest.id:
+            raise Stopped(f"the split in {self} was started again. The same command resumes the job.")
+        self.manifest = news

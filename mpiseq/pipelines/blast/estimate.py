@@ -1,17 +1,19 @@
 """`mpiseq blast --estimate`: searching a sample, to predict what the whole search takes."""
 
+import argparse
 import json
 import time
 from collections import deque
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from mpiseq.engine.job import Job
-from mpiseq.engine.queue import tasks_per_rank
+from mpiseq.engine.driver import Driver
 from mpiseq.engine.tasks import Key, Outcome, Task
-from mpiseq.pipelines.blast import preparing
-from mpiseq.pipelines.blast.pipeline import BlastOptions, tune
-from mpiseq.pipelines.blast.search import GROUP
+from mpiseq.errors import UsageError
+from mpiseq.options import Chosen, Options, option
+from mpiseq.pipelines.blast.request import BATCHES
+from mpiseq.pipelines.blast.shared import GROUP, SearchPipeline
 from mpiseq.system.files import publish
 from mpiseq.tools.blast import estimate, queries
 from mpiseq.tools.blast.batching import Batch
@@ -24,9 +26,29 @@ _STAGE = "sample"
 _SCALES = (1, 4, 16, 64)
 
 
-def run_estimate(job: Job, options: BlastOptions, price_per_core_hour: float | None) -> None:
-    inputs, plan = tune(job, options, preparing.prepare(job, options.request))
-    census, chunk = inputs.census, plan.lengths.chunk
+def _price(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a price such as 0.04, not {text!r}")
+    return float(text)
+
+
+@dataclass(frozen=True)
+class EstimateOptions(Options):
+    heading, section = BATCHES, None
+    estimate: bool = option("--estimate", default=False, help="only search a sample, and predict the time")
+    price_per_core_hour: float | None = option(
+        "--price-per-core-hour PRICE", type=_price, help="predict the cost too"
+    )
+
+    def check(self, chosen: Chosen) -> None:
+        if self.price_per_core_hour is not None and not self.estimate:
+            raise UsageError("--price-per-core-hour goes with --estimate.")
+
+
+def run_estimate(chosen: Chosen, driver: Driver) -> None:
+    job, price_per_core_hour = driver.job, chosen[EstimateOptions].price_per_core_hour
+    plan = SearchPipeline(job, chosen)
+    inputs, census, chunk = plan.inputs, plan.inputs.census, plan.lengths.chunk
     probes, sample = [], list[list[queries.Query]]()
     if job.world.is_root:
         probe, sample = job.threads.run(
@@ -36,7 +58,7 @@ def run_estimate(job: Job, options: BlastOptions, price_per_core_hour: float | N
 
     def search(batch: Batch) -> Timing:
         start = time.monotonic()
-        with inputs.search.run(batch) as found:
+        with plan.search.run(batch) as found:
             deque(found.body, maxlen=0)
         return Timing(batch.letters, (time.monotonic() - start) * plan.threads)
 
@@ -47,10 +69,16 @@ def run_estimate(job: Job, options: BlastOptions, price_per_core_hour: float | N
 
         timings: list[Timing] = []
         tasks = [Task(Key(GROUP, _STAGE, str(n)), Batch(n, 0, batch)) for n, batch in enumerate(batches)]
-        job.run_tasks(tasks, search, on_result)
+        driver.run_tasks(
+            tasks,
+            search,
+            on_result,
+            task_timeout=job.options.task_timeout,
+            tasks_at_once=plan.processes_per_rank,
+        )
         return timings
 
-    with job.stage(_STAGE, 2 + len(sample), "batches") as meter, tasks_per_rank(plan.processes_per_rank):
+    with job.metered(_STAGE, 2 + len(sample), "batches") as meter:
         probed = timed(probes) + timed(probes)  # The first brings the database into memory.
         timings = timed(sample)
     if not job.world.is_root:

@@ -13,31 +13,17 @@ from mpiseq.errors import InputError
 from mpiseq.formats import archives
 from mpiseq.formats.text import explaining_read_errors
 from mpiseq.pipelines import sharing, transfer
+from mpiseq.pipelines.blast.request import Request
 from mpiseq.storage import remote
 from mpiseq.storage.urls import Location, Url
 from mpiseq.tools.blast import database, downloads, programs, queries, taxonomy
 from mpiseq.tools.blast.database import Contents, Database
-from mpiseq.tools.blast.options import Options
-from mpiseq.tools.blast.programs import Manual, Program
+from mpiseq.tools.blast.programs import Manual
 from mpiseq.tools.blast.queries import Census, QueryFile
 from mpiseq.tools.blast.screening import Screen
 from mpiseq.tools.blast.search import Search
 
 _BUILD_FORMAT_VERSION = 1
-
-
-@dataclass(frozen=True)
-class Request:
-    program: Program
-    queries: Sequence[Location]
-    database: Location
-    options: Options
-    inputs_folder: Path
-    """For downloads, and a database built from FASTA."""
-    taxonomy: Location | None = None
-    expected_taxon: int | None = None
-    database_source: str | None = None
-    """Where the user downloads NCBI's databases from."""
 
 
 @dataclass(frozen=True)
@@ -56,14 +42,14 @@ class Inputs:
 
 def prepare(job: Job, request: Request) -> Inputs:
     """All ranks call this together."""
-    programs.executable(request.program.name)
+    programs.executable(request.tool.name)
     files = job.threads.run(lambda: _once_each(job, _query_files(job, request))) if job.world.is_root else []
-    is_archive = archives.is_archive(request.database.name)
+    is_archive = archives.is_archive(request.db.name)
     found, identity = _unpack_database(job, request) if is_archive else _open_database(job, request)
     screen, taxonomy_identity = _open_taxonomy(job, request)
     variables = job.world.broadcast(_variables)
-    name = str(request.database)
-    search = Search(request.program, request.options, found, name, variables, job.scratch, screen)
+    name = str(request.db)
+    search = Search(request.tool, request.passed, found, name, variables, job.scratch, screen)
     census, contents, size, manual = job.on_root(lambda: _inspect(job, search, files))
     if job.options.scratch and not is_archive:
         search = replace(search, database=_staged(job, found))
@@ -121,7 +107,7 @@ def _query_files(job: Job, request: Request) -> Iterator[QueryFile]:
             shutil.copyfileobj(pipe, file)
         return copy
 
-    for given in request.queries:
+    for given in request.query:
         is_list = given.name.endswith(queries.LIST_SUFFIX)
         for location in queries.listed_in(local(given), given) if is_list else [given]:
             path = local(location)
@@ -152,26 +138,26 @@ def _open_taxonomy(job: Job, request: Request) -> tuple[Screen | None, str | Non
             folder = next((job.scratch / "taxonomy").rglob("nodes.dmp*"), path / "nodes.dmp").parent
         tree = taxonomy.read_taxonomy(folder)
         shutil.rmtree(job.scratch / "taxonomy", ignore_errors=True)
-        return Screen(tree, request.expected_taxon), tree.checksum()
+        return Screen(tree, request.expect_taxon), tree.checksum()
 
     return job.on_root(read)
 
 
 def _unpack_database(job: Job, request: Request) -> tuple[Database, str]:
-    archive = transfer.fetch(job, request.database, request.inputs_folder)
+    archive = transfer.fetch(job, request.db, request.inputs_folder)
     folder = sharing.share(job, [archive])
 
     def look_inside() -> tuple[Path, str]:
-        found = database.find_unpacked(folder, str(request.database), request.program)
+        found = database.find_unpacked(folder, str(request.db), request.tool)
         return found.path.relative_to(folder), _stamp([archive])
 
     inside, identity = job.on_root(look_inside)
-    return Database(folder / inside, request.program.database, is_in_place=False), identity
+    return Database(folder / inside, request.tool.database, is_in_place=False), identity
 
 
 def _open_database(job: Job, request: Request) -> tuple[Database, str]:
     """Use it where it is, fetch it, or build it from FASTA."""
-    location, program = request.database, request.program
+    location, program = request.db, request.tool
     name = str(location)
 
     def look_up() -> tuple[Database, str] | None:

@@ -2,11 +2,10 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, TypedDict
+from typing import TypedDict
 
+from mpiseq.engine.outputs import JoinedFile, Outputs
 from mpiseq.engine.store import Blob, Store
-from mpiseq.pipelines.gather import JoinedFile, Outputs
 from mpiseq.tools.blast.batching import Batch
 from mpiseq.tools.blast.reports import gzip_member
 from mpiseq.tools.blast.screening import FOREIGN, Assignment, Screen, Tally
@@ -47,13 +46,13 @@ def store_batch(
 
 def add_outputs(
     outputs: Outputs, store: Store, screen: Screen, batches: Sequence[Screened], is_fastq: bool
-) -> Outputs:
+) -> None:
     tally = Tally()
     for batch in batches:
         tally.add(Tally.from_json(json.loads(store.read(batch["tally"]))))
     files = [JoinedFile(TABLE, [batch["table"] for batch in batches], gzip_member(screen.header().encode()))]
     if screen.expected:
         files.append(JoinedFile(KEPT_FASTQ if is_fastq else KEPT_FASTA, [batch["kept"] for batch in batches]))
-    summary: dict[str, Any] = {**outputs.summary, "taxonomy": screen.summary(tally)}
-    whole = {**outputs.whole, REPORT: screen.kraken_report(tally).encode()}
-    return replace(outputs, summary=summary, whole=whole, joined=[*outputs.joined, *files])
+    outputs.joined += files
+    outputs.summary["taxonomy"] = screen.summary(tally)
+    outputs.whole[REPORT] = screen.kraken_report(tally).encode()

@@ -2,30 +2,28 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import TypedDict
 
 from isal import isal_zlib
 
-from mpiseq.engine.checkpoint import Ledger
-from mpiseq.engine.job import Job
-from mpiseq.engine.queue import tasks_per_rank
+from mpiseq.engine.outputs import JoinedFile, Outputs
+from mpiseq.engine.stage import QueuedStage, Results
 from mpiseq.engine.store import Blob, BlobWriter, Store
-from mpiseq.engine.tasks import Key, Outcome, Task
+from mpiseq.engine.tasks import Outcome, Stream, Task
 from mpiseq.errors import MpiseqError
-from mpiseq.pipelines.blast import screen
-from mpiseq.pipelines.gather import JoinedFile
+from mpiseq.options import Settings, content_digest
+from mpiseq.pipelines.blast import preparing, screen
+from mpiseq.pipelines.blast.batch_files import BATCHES_FOLDER, remove_batches
+from mpiseq.pipelines.blast.request import Request
+from mpiseq.pipelines.blast.shared import GROUP, SearchPipeline
 from mpiseq.system.files import partial_path, sync_folder
 from mpiseq.tools.blast import batching, queries, reports
-from mpiseq.tools.blast.batching import Batch, Lengths
-from mpiseq.tools.blast.queries import Census, QueryFile
+from mpiseq.tools.blast.batching import Batch
 from mpiseq.tools.blast.reports import GZIP_WINDOW, gzip_member
-from mpiseq.tools.blast.search import Search
 
-GROUP = "blast"
-STAGE = "search"
-BATCHES_FOLDER = "batches"
+RESULT = "results.out.gz"
 
 _WARNINGS_SHOWN = 3
 
@@ -45,110 +43,152 @@ class Searched(TypedDict):
     screened: screen.Screened | None
 
 
-@dataclass(frozen=True)
-class Plan:
-    files: Sequence[QueryFile]
-    census: Census
-    lengths: Lengths
-    processes_per_rank: int
-    processes: int
-    threads: int
-    """Of each process."""
-    file_name: Callable[[Batch], str]
+class SearchBatches(QueuedStage[SearchPipeline]):
+    name, unit = "search", "queries"
+    options: Request
 
+    def __init__(self, pipeline: SearchPipeline) -> None:
+        super().__init__(pipeline)
+        self.tasks_at_once = pipeline.processes_per_rank
+        self._shown: set[str] = set()
 
-def stored_batches(ledger: Ledger) -> list[Searched]:
-    return sorted(ledger.results(GROUP, STAGE).values(), key=lambda batch: batch["start"])
+    def facts(self, group: str) -> Settings:
+        inputs, lengths, request = self.pipeline.inputs, self.pipeline.lengths, self.options
+        return {
+            "the version of BLAST+": inputs.manual.version,
+            "the queries' checksum": inputs.census.digest[:16],
+            "--db": str(request.db),
+            "the checksum of the database's sizes and times": inputs.identity,
+            **{name: value or True for name, value in request.passed.given.items()},
+            **{
+                f"the checksum of {name}": content_digest(path)[:16]
+                for name, path in request.passed.files.items()
+            },
+            "-outfmt": request.passed.outfmt,
+            "--no-merge": not request.merge,
+            "--batch-len": None if request.merge else lengths.longest,
+            "BLAST's chunk": lengths.grain,
+            "the checksum of --taxonomy": inputs.taxonomy_identity,
+        }
 
+    def plan(self, group: str, results: Results) -> Iterator[Stream]:
+        pipeline, out, done = self.pipeline, self.job.out, list(results[self.name].values())
+        letters, letters_done = pipeline.inputs.census.letters, sum(batch["letters"] for batch in done)
+        remove_batches(out, keep={out / batch["file"] for batch in done})
+        self.job.store.folder.mkdir(exist_ok=True)
+        if self.options.merge:
+            (out / BATCHES_FOLDER).mkdir(exist_ok=True)
 
-def search_batches(job: Job, search: Search, plan: Plan) -> None:
-    done = stored_batches(job.checkpoint) if job.world.is_root else []
-    letters_done = sum(batch["letters"] for batch in done)
-    shown: set[str] = set()
+        def tasks() -> Iterator[Task | Outcome]:
+            yield Outcome(self.key(group, "earlier"), weight=letters_done)
+            stream, finished = (
+                queries.stream(pipeline.inputs.files),
+                {batch["start"]: batch["stop"] for batch in done},
+            )
+            for batch in batching.cut(
+                stream, pipeline.lengths, letters - letters_done, pipeline.processes, finished
+            ):
+                yield Task(self.key(group, f"{batch.start + 1}-{batch.stop}"), batch, batch.letters)
 
-    def tasks() -> Iterator[Task]:
-        finished = {batch["start"]: batch["stop"] for batch in done}
-        letters = plan.census.letters - letters_done
-        for batch in batching.cut(
-            queries.stream(plan.files), plan.lengths, letters, plan.processes, finished
-        ):
-            yield Task(Key(GROUP, STAGE, f"{batch.start + 1}-{batch.stop}"), batch, batch.letters)
+        yield Stream(tasks, letters, stays_on_root=True)
 
-    def on_result(outcome: Outcome) -> None:
+    def _file_name(self, batch: Batch) -> str:
+        if not self.options.merge:
+            return f"batch_{batch.number:03}-{self.options.program}-{self.options.db.name}.out.gz"
+        width = len(str(self.pipeline.inputs.census.queries))
+        return f"{BATCHES_FOLDER}/queries_{batch.start + 1:0{width}}-{batch.stop:0{width}}.out.gz"
+
+    def run(self, batch: Batch) -> tuple[Searched, list[str]]:
+        """Returns BLAST's first few warnings too."""
+        job, search, name = self.job, self.pipeline.search, self._file_name(batch)
+        path = job.out / name
+        draft = partial_path(job.out / f"{path.name}.{job.launch}")
+        try:
+            with search.run(batch) as found, draft.open("wb") as file:
+                writer = BlobWriter(
+                    file, os.path.relpath(job.out.resolve() / name, job.store.folder.resolve())
+                )
+                head = _member(writer, [found.head] if found.head else None)
+                body = _member(writer, found.body)
+                tail = _member(writer, [found.tail] if found.tail else None)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+        sync_folder(path.parent)
+        sys.stderr.write(
+            "".join(f"queries {batch.start + 1}-{batch.stop}: {line}\n" for line in found.warnings)
+        )
+        sys.stderr.flush()
+        screened = None
+        if search.screen:
+            is_fastq = self.pipeline.inputs.census.is_fastq
+            screened = screen.store_batch(job.store, GROUP, search.screen, batch, found.assignments, is_fastq)
+        result = Searched(
+            start=batch.start,
+            stop=batch.stop,
+            letters=batch.letters,
+            file=name,
+            head=head,
+            body=body,
+            tail=tail,
+            reports=found.reports,
+            queries_with_hits=found.queries_with_hits,
+            warnings=len(found.warnings),
+            screened=screened,
+        )
+        return result, found.warnings[:_WARNINGS_SHOWN]
+
+    def receive(self, outcome: Outcome) -> Outcome:
         result, warnings = outcome.result
-        job.checkpoint.record(outcome.key, result)
-        meter.advance(outcome.weight, result["stop"] - result["start"])
         for warning in warnings:
-            if warning not in shown and len(shown) < _WARNINGS_SHOWN:
-                shown.add(warning)
-                job.progress.warn(warning.removeprefix("Warning: "))
+            if warning not in self._shown and len(self._shown) < _WARNINGS_SHOWN:
+                self._shown.add(warning)
+                self.job.progress.warn(warning.removeprefix("Warning: "))
+        return replace(outcome, result=result, line=None)
 
-    with job.stage(STAGE, plan.census.letters, "queries") as meter, tasks_per_rank(plan.processes_per_rank):
-        meter.skip(letters_done)
-        job.run_tasks(
-            tasks() if job.world.is_root else [],
-            lambda batch: _search(job, search, plan, batch),
-            on_result,
-        )
+    def count(self, outcome: Outcome) -> int:
+        return int(outcome.result["stop"] - outcome.result["start"])
+
+    def describe(self, outputs: Outputs, results: Results) -> None:
+        inputs, census = self.pipeline.inputs, self.pipeline.inputs.census
+        batches: list[Searched] = sorted(results[self.name].values(), key=lambda batch: batch["start"])
+        if [0, *(batch["stop"] for batch in batches)] != [
+            *(batch["start"] for batch in batches),
+            census.queries,
+        ]:
+            raise MpiseqError(
+                f"the batches do not hold each of the {census.queries} queries once. Please report this."
+            )
+        preparing.check_database_unchanged(inputs)
+        with_hits = [batch["queries_with_hits"] for batch in batches]
+        counts = {
+            "queries": census.queries,
+            "letters": census.letters,
+            "queries_with_hits": None if None in with_hits else sum(filter(None, with_hits)),
+            "warnings": sum(batch["warnings"] for batch in batches),
+        }
+        outputs.summary.update(batches=len(batches), database=inputs.contents._asdict(), counts=counts)
+        if self.options.merge:
+            outputs.joined.append(_merged(self.job.store, batches, self.options.passed.format))
+        else:
+            outputs.present += [batch["file"] for batch in batches]
+        if inputs.search.screen:
+            screened = [batch["screened"] for batch in batches if batch["screened"]]
+            screen.add_outputs(outputs, self.job.store, inputs.search.screen, screened, census.is_fastq)
 
 
-def check_complete(batches: Sequence[Searched], census: Census) -> None:
-    edges = [0, *(batch["stop"] for batch in batches)]
-    if edges != [*(batch["start"] for batch in batches), census.queries]:
-        raise MpiseqError(
-            f"the batches do not hold each of the {census.queries} queries once. Please report this."
-        )
-
-
-def merged(store: Store, name: str, batches: Sequence[Searched], format: int) -> JoinedFile:
+def _merged(store: Store, batches: Sequence[Searched], format: int) -> JoinedFile:
     separator = reports.separator(format)
-    between = store.append(GROUP, STAGE, gzip_member(separator)) if separator else []
+    between = store.append(GROUP, SearchBatches.name, gzip_member(separator)) if separator else []
     blobs = [batches[0]["head"], batches[0]["body"]]
     for batch in batches[1:]:
         blobs += [*between, batch["body"]]
     if format != 7:
-        return JoinedFile(name, [*blobs, batches[-1]["tail"]])
+        return JoinedFile(RESULT, [*blobs, batches[-1]["tail"]])
     closing = reports.closing_comment(sum(batch["reports"] for batch in batches))
-    return JoinedFile(name, blobs, end=gzip_member(closing))
-
-
-def _search(job: Job, search: Search, plan: Plan, batch: Batch) -> tuple[Searched, list[str]]:
-    """Returns BLAST's first few warnings too."""
-    name = plan.file_name(batch)
-    path = job.out / name
-    draft = partial_path(job.out / f"{path.name}.{job.launch}")
-    try:
-        with search.run(batch) as found, draft.open("wb") as file:
-            writer = BlobWriter(file, os.path.relpath(job.out.resolve() / name, job.store.folder.resolve()))
-            head = _member(writer, [found.head] if found.head else None)
-            body = _member(writer, found.body)
-            tail = _member(writer, [found.tail] if found.tail else None)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-    sync_folder(path.parent)
-    sys.stderr.write("".join(f"queries {batch.start + 1}-{batch.stop}: {line}\n" for line in found.warnings))
-    sys.stderr.flush()
-    screened = None
-    if search.screen:
-        is_fastq = plan.census.is_fastq
-        screened = screen.store_batch(job.store, GROUP, search.screen, batch, found.assignments, is_fastq)
-    result = Searched(
-        start=batch.start,
-        stop=batch.stop,
-        letters=batch.letters,
-        file=name,
-        head=head,
-        body=body,
-        tail=tail,
-        reports=found.reports,
-        queries_with_hits=found.queries_with_hits,
-        warnings=len(found.warnings),
-        screened=screened,
-    )
-    return result, found.warnings[:_WARNINGS_SHOWN]
+    return JoinedFile(RESULT, blobs, end=gzip_member(closing))
 
 
 def _member(writer: BlobWriter, texts: Iterable[bytes] | None) -> Blob:

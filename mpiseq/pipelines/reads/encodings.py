@@ -1,17 +1,20 @@
 """The formats of outputs: how a region becomes a piece, and what a file of such pieces needs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import ClassVar, Literal, TypedDict
 
+from mpiseq.engine.outputs import JoinedFile, JoinedIndex
 from mpiseq.engine.store import Blob, BlobWriter
 from mpiseq.formats import bgzf, cram
 from mpiseq.formats.bam import sam
 from mpiseq.formats.bam.records import UNMAPPED, Records
 from mpiseq.formats.bgzf.pieces import PieceIndex, PieceWriter, Scheme, bam_index, vcf_index
 from mpiseq.formats.fasta.reference import Reference
+from mpiseq.options import Heading, Options, option
 from mpiseq.tools import htslib
 from mpiseq.tools.callers.base import Calls
 
@@ -39,16 +42,29 @@ class Encoding(ABC):
     def merge_index(self, header_size: int, indexes: Iterable[bytes]) -> bytes:
         raise TypeError(f"a {self.suffix} file has no index")
 
+    def file(self, stem: str, header: bytes, pieces: Sequence[Piece]) -> JoinedFile:
+        """`header` is encoded."""
+        name, index = stem + self.suffix, None
+        if self.index_suffix:
+            blobs = [piece["index"] for piece in pieces]
+            index = JoinedIndex(name + self.index_suffix, blobs, partial(self.merge_index, len(header)))
+        return JoinedFile(name, [piece["data"] for piece in pieces], header, self.end, index)
+
 
 @dataclass(frozen=True)
-class RecordOptions:
-    format: Literal["bam", "cram", "sam"] = "bam"
-    is_sorted: bool = True
-    drop_unmapped: bool = False
-
-    @property
-    def settings(self) -> dict[str, object]:
-        return {"the format": self.format, "--drop-unmapped": self.drop_unmapped}
+class RecordOptions(Options):
+    heading, section = Heading("output"), "records"
+    format: Literal["bam", "cram", "sam"] = option(
+        default="bam",
+        switches={"--sam": ("sam", "instead of BAM"), "--cram": ("cram", "instead of BAM")},
+        known_as="the format",
+    )
+    is_sorted: bool = option(
+        "--unsorted", default=True, compared=False, help="keep the input's order, and mark no duplicates"
+    )
+    drop_unmapped: bool = option(
+        "--drop-unmapped", default=False, help="leave out the reads that did not map"
+    )
 
 
 class RecordEncoding(Encoding):

@@ -2,13 +2,13 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from mpiseq.engine.job import Job, stage_on_node
-from mpiseq.engine.queue import tasks_per_rank
 from mpiseq.errors import ResourceError
+from mpiseq.options import Options, option, values
 from mpiseq.reference import (
     Index,
     PreparedReference,
@@ -23,10 +23,20 @@ from mpiseq.reference import (
     shared_index,
 )
 from mpiseq.reference.segment import Segment
-from mpiseq.system import accounts
+from mpiseq.storage.urls import Location
 from mpiseq.system.resources import own_cores, running_on
 from mpiseq.tools.aligners.base import Aligner
 from mpiseq.tools.aligners.bwa_mem3 import BwaMem3
+
+
+@dataclass(frozen=True)
+class ReferenceOptions(Options):
+    reference: Location = option(
+        "-r, --reference REF", type=values.location, required=True, help="FASTA, plain or gzip"
+    )
+    index_dir: Path | None = option(
+        "--index-dir DIR", type=values.local_folder, help="where indexes go (default: REF.mpiseq)"
+    )
 
 
 def prepare(job: Job, fasta: Path, index_dir: Path | None) -> PreparedReference:
@@ -44,7 +54,7 @@ def prepare(job: Job, fasta: Path, index_dir: Path | None) -> PreparedReference:
 
 @contextlib.contextmanager
 def loaded_index(job: Job, aligner: Aligner, reference: PreparedReference) -> Iterator[None]:
-    """The aligner is ready within the block, in which a rank takes only as many tasks as it can align."""
+    """The aligner is ready within the block."""
     will_stage = job.is_node_leader and job.threads.run(lambda: _check_room(job, aligner, reference))
     job.world.barrier()
 
@@ -58,19 +68,16 @@ def loaded_index(job: Job, aligner: Aligner, reference: PreparedReference) -> It
         index = replace(index, prefix=stage_on_node(job, index.files) / index.prefix.name)
     # After a failure the index stays until the job's end, so that no running task fails for lack of it.
     staging = job.cleanup.enter_context(contextlib.ExitStack())
-    with accounts.charged_to(accounts.PER_RANK):
-        if index is None:
-            copies = aligner.index_copies(job.node.ranks)
-        elif isinstance(aligner, BwaMem3) and isinstance(index, Index):
-            copies = _load_together(job, aligner, reference, index)
-        else:
-            copies = _load_by_prefix(job, aligner, reference, index, will_stage, staging)
+    if index is None:
+        copies = aligner.index_copies(job.node.ranks)
+    elif isinstance(aligner, BwaMem3) and isinstance(index, Index):
+        copies = _load_together(job, aligner, reference, index)
+    else:
+        copies = _load_by_prefix(job, aligner, reference, index, will_stage, staging)
     job.reserve(copies * aligner.index_memory(reference.length))
-    with tasks_per_rank(aligner.tasks_at_once):
-        yield
-    with accounts.charged_to(accounts.PER_RANK):
-        aligner.unload()
-        job.threads.run(staging.close)
+    yield
+    aligner.unload()
+    job.threads.run(staging.close)
 
 
 def _load_together(job: Job, aligner: BwaMem3, reference: PreparedReference, index: Index) -> int:
@@ -124,9 +131,8 @@ def _load_by_prefix(
     prefix, copies = placed
     job.threads.run(lambda: aligner.load(prefix))
     job.world.barrier()
-    if (
-        aligner.program is None
-    ):  # Every rank has loaded it, so now not even SIGKILL can leave the name behind.
+    # Every rank has loaded it, so now not even SIGKILL can leave the name behind.
+    if aligner.program is None:
         job.threads.run(staging.close)
     return copies
 

@@ -7,23 +7,37 @@ from pathlib import Path
 
 import numpy as np
 
-from mpiseq.errors import InputError
+from mpiseq.errors import InputError, UsageError
 from mpiseq.formats.bam import records as sam
 from mpiseq.formats.bam.records import Records
 from mpiseq.formats.bed import read_bed
 from mpiseq.formats.contigs import Contig
 from mpiseq.formats.intervals import Intervals
 from mpiseq.formats.sheet.samples import Sample
+from mpiseq.options import Chosen, Heading, Options, option, values
 from mpiseq.tools.callers.ploidy import PloidyMap, ploidy_map
 
 
 @dataclass(frozen=True)
-class ScopeOptions:
-    targets: Path | None = None
-    target_padding: int = 0
-    exclude: Path | None = None
-    ploidy: int = 2
-    ploidy_map: Path | None = None
+class ScopeOptions(Options):
+    """On resuming, the stages compare the intervals and ploidies that these come to."""
+
+    heading, section = Heading("where to call"), "scope"
+    targets: Path | None = option(
+        "--targets BED", input_file=True, help="only here; the BAM keeps every read"
+    )
+    target_padding: int = option(
+        "--target-padding BP", default=0, type=values.at_least(0), help="on both sides"
+    )
+    exclude: Path | None = option("--exclude BED", input_file=True, help="not here")
+    ploidy: int = option("--ploidy N", default=2, type=values.at_least(1), help="(default: %(default)s)")
+    ploidy_map: Path | None = option(
+        "--ploidy-map BED", input_file=True, help="with the ploidy in its fourth column"
+    )
+
+    def check(self, chosen: Chosen) -> None:
+        if self.target_padding and not self.targets:
+            raise UsageError("--target-padding needs --targets.")
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mpiseq.engine.checkpoint import Ledger
-from mpiseq.pipelines import gather, resume
-from mpiseq.pipelines.reads.stages import align, call, chunks, duplicates, recalibrate, shuffle
+from mpiseq.engine.driver import SavedResults
+from mpiseq.pipelines import resume
+from mpiseq.pipelines.reads import chunks
+from mpiseq.pipelines.reads.pipeline import possible_names
+from mpiseq.pipelines.reads.stages.call import Call
+from mpiseq.pipelines.reads.stages.duplicates import MarkDuplicates, stored_verdicts
+from mpiseq.pipelines.reads.stages.recalibration import SumErrors, stored_counts
+from mpiseq.pipelines.reads.stages.sort import Sort
 
 
 @dataclass(frozen=True)
@@ -19,26 +25,27 @@ class Standing:
 
 def standing_of(out: Path, ledger: Ledger | None, sample: str, lanes: int, bases: float | None) -> Standing:
     """Refuses outputs that the job would refuse."""
-    resume.refuse_unknown_outputs(out, ledger, sample)
-    if not ledger or gather.lost_outputs(out, ledger, sample):
+    resume.refuse_unknown_outputs(out, ledger, sample, possible_names)
+    if not ledger or resume.lost_outputs(out, ledger, sample):
         return Standing(bases)
-    if finished := gather.finished(ledger, sample):
+    if finished := ledger.finished(sample):
         return Standing(finished["summary"]["counts"]["bases"], is_finished=True)
-    counts = [chunk["counts"] for chunk in ledger.results(sample, chunks.STAGE).values()]
+    results = SavedResults(ledger, sample)
+    counts = [chunk["counts"] for chunk in results[chunks.STAGE].values()]
     if not counts:
         return Standing(bases)
     aligned, records = (sum(chunk[name] for chunk in counts) for name in ("bases", "records"))
-    streamed = ledger.results(sample, align.STREAM).values()
-    are_marked = bool(duplicates.stored_verdicts(ledger, sample))
+    streamed = results[chunks.STREAM].values()
+    are_marked = bool(stored_verdicts(results))
     if are_marked or (len(streamed) == lanes and sum(lane["chunks"] for lane in streamed) == len(counts)):
         bases = aligned
-    called = sum(pieces["records"]["count"] for pieces in ledger.results(sample, call.STAGE).values())
-    in_order = sum(region["records"] for region in ledger.results(sample, shuffle.STAGE).values())
+    called = sum(pieces["records"]["count"] for pieces in results[Call.name].values())
+    in_order = sum(region["records"] for region in results[Sort.name].values())
     shares = {
         chunks.STAGE: aligned / bases if bases else 0,
-        duplicates.STAGE: are_marked,
-        shuffle.STAGE: (in_order + called) / max(1, records),
-        recalibrate.STAGE: bool(recalibrate.stored_counts(ledger, sample)),
-        call.STAGE: called / max(1, records),
+        MarkDuplicates.name: are_marked,
+        Sort.name: (in_order + called) / max(1, records),
+        SumErrors.name: bool(stored_counts(results)),
+        Call.name: called / max(1, records),
     }
     return Standing(bases, shares_done={stage: min(1.0, share) for stage, share in shares.items()})

@@ -1,4 +1,4 @@
-"""Sorts the suffixes of a reference on all cores, in little memory. docs/index.md has the method."""
+"""Sorts the suffixes of a reference on all cores, in little memory. docs/reference.md has the method."""
 
 from mpiseq.reference.building.budget import Budget, building_memory
 from mpiseq.reference.building.sorter import sorted_rows

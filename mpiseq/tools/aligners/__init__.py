@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mpiseq.errors import UsageError
+from mpiseq.options import Heading, Options, option, values
 
 if TYPE_CHECKING:
     from mpiseq.reference import PreparedReference
@@ -27,16 +28,37 @@ DEFAULT_CHUNK_BASES = 2_000_000
 
 
 @dataclass(frozen=True)
-class AlignOptions:
-    aligner: str
-    chunk_bases: int | None = None
-    """None leaves it to the aligner."""
-    quality_offset: int | None = None
-    arguments: tuple[str, ...] = ()
-    path: str | None = None
-    """The program, instead of the one on PATH."""
-    command: tuple[str, ...] = ()
-    """The words of the `command` aligner."""
+class AlignOptions(Options):
+    heading, section = Heading("aligning"), None
+    aligner: str = option(
+        "--aligner", default=DEFAULT_ALIGNER, choices=ALIGNERS, help="(default: %(default)s)"
+    )
+    path: str | None = option(
+        "--aligner-path PROGRAM", compared=False, help="the aligner's program (default: from PATH)"
+    )
+    arguments: tuple[str, ...] = option(
+        "--aligner-args '...'", default=(), type=values.words, help="the aligner's own options"
+    )
+    command: tuple[str, ...] = option(
+        "--aligner-command '...'",
+        default=(),
+        type=values.words,
+        help="for --aligner command; may hold {reference}, {threads}, {input} and {output}",
+    )
+    chunk_bases: int | None = option(
+        "--chunk-bases N",
+        type=values.bases,
+        compared=False,
+        help="bases per task (default: 2M, or more for an aligner that loads its index for each)",
+    )
+    quality_offset: int | None = option(
+        switches={
+            "--phred64": (64, "convert old Illumina qualities"),
+            "--phred33": (33, "accept qualities that look like Phred+64"),
+        },
+        heading=Heading("reads"),
+        compared=False,
+    )
 
     def __post_init__(self) -> None:
         if bool(self.command) != (self.aligner == "command"):

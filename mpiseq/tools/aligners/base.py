@@ -9,7 +9,6 @@ from mpiseq.errors import ToolError
 from mpiseq.formats.bam.records import Records
 from mpiseq.formats.fastq.reads import Reads
 from mpiseq.formats.sheet.samples import ReadGroup
-from mpiseq.options import Settings
 from mpiseq.reference import Index, IndexKind, PreparedReference, Progress, ToolIndex, ensure_index
 from mpiseq.tools.aligners import DEFAULT_CHUNK_BASES, AlignOptions
 from mpiseq.tools.aligners.templates import match_reads
@@ -58,16 +57,6 @@ class Aligner(ABC):
     @property
     @abstractmethod
     def version(self) -> str: ...
-
-    @property
-    def settings(self) -> Settings:
-        """Whatever affects a chunk's records, under the name by which the user knows it."""
-        return {
-            "the .alt file's digest": self._reference.alt_digest,
-            "--aligner": self.name,
-            "the aligner's version": self.version,
-            "--aligner-args": self._arguments,
-        }
 
     @property
     def header_line(self) -> str:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from mpiseq.errors import UsageError
 from mpiseq.formats.fastq.reads import Reads
-from mpiseq.options import Settings
 from mpiseq.reference import Progress
 from mpiseq.system.children import run_tool
 from mpiseq.tools.aligners.program import Program, find_program
@@ -39,10 +38,6 @@ class Command(Program):
     def version(self) -> str:
         """No option makes every program tell its version, so its content stands in."""
         return "sha256:" + hashlib.sha256(Path(self.program).read_bytes()).hexdigest()[:16]
-
-    @property
-    def settings(self) -> Settings:
-        return {**super().settings, "--aligner-command": self._options.command}
 
     @classmethod
     def index_memory(cls, bases: int) -> int:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
 from mpiseq.errors import UsageError
+from mpiseq.options import Heading, Options, option, values
 
 if TYPE_CHECKING:
     from mpiseq.formats.fasta.reference import Reference
@@ -23,18 +24,30 @@ CALLERS: Final = {
     "gatk": "mpiseq.tools.callers.external.gatk:GatkCaller",
     "command": "mpiseq.tools.callers.external.command:CommandCaller",
 }
+BUILT_IN: Final = ("bcftools", "haplotype")
 
 
 @dataclass(frozen=True)
-class CallerOptions:
-    name: str = "bcftools"
-    max_depth: int = 200
-    """Deeper places are thinned to about this many reads. 0 keeps all."""
-    arguments: tuple[str, ...] = ()
-    """The words of --caller-args."""
-    command: tuple[str, ...] = ()
-    """The words of --caller-command."""
-    gvcf: bool = False
+class CallerOptions(Options):
+    heading, section = Heading("calling"), "caller"
+    name: str = option("--caller", default="bcftools", choices=CALLERS, help="(default: %(default)s)")
+    max_depth: int = option(
+        "--max-depth N",
+        default=200,
+        type=values.at_least(0),
+        help="call deeper places from about this many reads; 0 uses all, or up to 50,000 with "
+        "--caller haplotype (default: %(default)s)",
+    )
+    arguments: tuple[str, ...] = option(
+        "--caller-args '...'", default=(), type=values.words, help="the caller's own options"
+    )
+    command: tuple[str, ...] = option(
+        "--caller-command '...'",
+        default=(),
+        type=values.words,
+        help="for --caller command, with {bam} {reference} {bed} {vcf}",
+    )
+    gvcf: bool = option("--gvcf", default=False, help="write reference blocks too, as NAME.g.vcf.gz")
 
 
 def make_caller(options: CallerOptions, reference: Reference, scratch: Path) -> Caller:

@@ -180,12 +180,7 @@ class Caller(ABC):
     def call(self, region: CallRegion) -> Calls:
         """The variants that start in the core. Several threads may call at once."""
 
-    @abstractmethod
-    def warm_up(self) -> None:
-        """Begin what this thread's first call would have to wait for."""
-
-    @abstractmethod
-    def close(self) -> None:
+    def close(self) -> None:  # noqa: B027
         """End the child processes of all threads, and remove the temporary files."""
 
 

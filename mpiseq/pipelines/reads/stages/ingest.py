@@ -5,7 +5,7 @@ hashes, in ascending order, so the order of templates does not depend on that of
 """
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -14,19 +14,18 @@ from isal.isal_zlib import crc32
 
 from mpiseq.arrays import I64, U8, U64, equal_runs
 from mpiseq.engine.exchange import Parcels, exchange
-from mpiseq.engine.job import Job
-from mpiseq.engine.tasks import Key
+from mpiseq.engine.stage import CollectiveStage, Results
+from mpiseq.engine.tasks import Key, Outcome
 from mpiseq.errors import InputError, MpiseqError
 from mpiseq.formats.bam.records import SECONDARY, SUPPLEMENTARY, Records
-from mpiseq.pipelines.reads.stages import chunks
-from mpiseq.pipelines.reads.stages.align import STREAM, StreamedLane
-from mpiseq.pipelines.reads.stages.chunks import AlignedChunk, ChunkSink, chunk_name, stored_chunks
-from mpiseq.reference import PreparedReference
+from mpiseq.options import Settings
+from mpiseq.pipelines.reads.chunks import STAGE, STREAM, AlignedChunk, StreamedLane, chunk_name, stored_chunks
+from mpiseq.pipelines.reads.shared import ReadsPipeline
+from mpiseq.pipelines.reads.stages.chunking import MakeChunks
+from mpiseq.pipelines.reads.stages.duplicates import DuplicateOptions
 from mpiseq.system.spill import Partitions
-from mpiseq.tools.duplicates import number_libraries
 from mpiseq.tools.ingesting import alignments
 from mpiseq.tools.ingesting.alignment_ranges import ByteRange, Extent, range_reader
-from mpiseq.tools.ingesting.alignments import AlignedInput
 
 CHUNK_BYTES = 8 << 20
 
@@ -57,47 +56,31 @@ class _Tally(NamedTuple):
     error: InputError | None = None
 
 
-def ingest(
-    job: Job,
-    source: AlignedInput,
-    reference: PreparedReference,
-    store: ChunkSink,
-    *,
-    keep_duplicate_flags: bool = False,
-    chunk_bytes: int = CHUNK_BYTES,
-) -> None:
-    """Store the chunks that the checkpoint lacks. Any one of them needs the whole file read."""
-    if not job.world.broadcast(lambda: _is_ingested(job, source.sample)):
-        _Ingestion(job, source, reference, store, keep_duplicate_flags).run(chunk_bytes)
+class Ingest(MakeChunks, CollectiveStage[ReadsPipeline]):
+    """Stores the chunks that are missing. Any one of them needs the whole file read."""
 
+    def __init__(self, pipeline: ReadsPipeline) -> None:
+        super().__init__(pipeline)
+        self._source = pipeline.aligned
+        self._keep_duplicate_flags = not pipeline.chosen[DuplicateOptions].mark_duplicates
+        self._reader = range_reader(self._source, pipeline.prepared.fasta, self.job.scratch)
+        pipeline.header_lines += self._source.header_lines
 
-def _is_ingested(job: Job, sample: str) -> bool:
-    lane: StreamedLane | None = job.checkpoint.results(sample, STREAM).get(str(_LANE))
-    return lane is not None and lane["chunks"] == len(job.checkpoint.results(sample, chunks.STAGE))
+    def facts(self, group: str) -> Settings:
+        own = {"--bam": self._source.settings, "keeping its duplicate flags": self._keep_duplicate_flags}
+        return {**super().facts(group), **own}
 
+    def run(self, groups: Mapping[str, Results]) -> Iterator[Outcome]:
+        for results in groups.values():
+            if self.job.world.broadcast(partial(_lacks_chunks, results)):
+                yield from self._ingest(results)
 
-class _Ingestion:
-    def __init__(
-        self,
-        job: Job,
-        source: AlignedInput,
-        reference: PreparedReference,
-        store: ChunkSink,
-        keep_duplicate_flags: bool,
-    ) -> None:
-        self._job = job
-        self._source = source
-        self._store = store
-        self._keep_duplicate_flags = keep_duplicate_flags
-        self._reader = range_reader(source, reference.fasta, job.scratch)
-        self._libraries = number_libraries({group.id: group.library for group in source.read_groups})[0]
-
-    def run(self, chunk_bytes: int) -> None:
-        job = self._job
+    def _ingest(self, results: Results) -> Iterator[Outcome]:
+        job = self.job
         range_bytes = job.budget.round_bytes // job.threads.count
         parts: list[ByteRange] | None
         parts, total_bytes = job.on_root(lambda: self._reader.survey(range_bytes))
-        plan = job.world.broadcast(lambda: self._plan(total_bytes, chunk_bytes))
+        plan = job.world.broadcast(lambda: self._plan(total_bytes, results[self.name]))
         while parts is not None:  # Twice if the start of a range was guessed wrongly.
             with contextlib.closing(
                 Partitions(plan.partitions_per_rank, job.budget.wave_bytes, job.spill_folder)
@@ -105,14 +88,13 @@ class _Ingestion:
                 tallies = self._distribute(parts, plan, partitions)
                 parts = job.on_root(partial(self._check, parts, tallies))
                 if parts is None:
-                    self._save(plan, partitions)
+                    yield from self._join(plan, partitions)
         if job.world.is_root:
-            self._finish(plan, tallies)
+            yield self._finish(plan, tallies, results)
 
-    def _plan(self, total_bytes: int, chunk_bytes: int) -> _Plan:
-        job = self._job
-        count = 1 + total_bytes // chunk_bytes
-        stored = job.checkpoint.results(self._source.sample, chunks.STAGE)
+    def _plan(self, total_bytes: int, stored: Container[str]) -> _Plan:
+        job = self.job
+        count = 1 + total_bytes // CHUNK_BYTES
         pending = [number for number in range(count) if chunk_name(_LANE, number) not in stored]
         bytes_each = total_bytes * len(pending) // (count * job.world.size)
         fitting = 1 + bytes_each * _COPIES_OF_A_PARTITION // job.budget.wave_bytes
@@ -125,7 +107,7 @@ class _Ingestion:
 
     def _distribute(self, parts: Sequence[ByteRange], plan: _Plan, partitions: Partitions) -> list[_Tally]:
         """Bring each record to its partition. Returns every range's tally on the root."""
-        job, world = self._job, self._job.world
+        job, world = self.job, self.job.world
         tallies: list[_Tally] = []
 
         def read(part: ByteRange) -> tuple[_Tally, Records, I64]:
@@ -150,7 +132,7 @@ class _Ingestion:
             for partition, piece in _pieces(*_ordered(records, plan.partitions_of(records) // world.size)):
                 partitions.add(partition, piece)
 
-        with job.stage("read", 1, "reads") as meter:
+        with job.metered("read", 1, "reads") as meter:
             for parcels in exchange(world, outgoing(), job.budget.round_bytes):
                 if parcels:
                     job.threads.run(partial(keep, parcels))
@@ -182,8 +164,8 @@ class _Ingestion:
 
     # Joining
 
-    def _save(self, plan: _Plan, partitions: Partitions) -> None:
-        job, world = self._job, self._job.world
+    def _join(self, plan: _Plan, partitions: Partitions) -> Iterator[Outcome]:
+        job, world = self.job, self.job.world
 
         def save_partition(partition: int) -> dict[int, AlignedChunk]:
             records = Records.parse(np.concatenate([np.empty(0, np.uint8), *partitions.drain(partition)]))
@@ -195,12 +177,10 @@ class _Ingestion:
                 saved[int(number)] = self._save_chunk(records.take(members), hashes[members])
             return saved
 
-        with job.stage("join", int(np.count_nonzero(plan.partition_of_chunk >= 0)), "reads") as meter:
+        with job.metered("join", int(np.count_nonzero(plan.partition_of_chunk >= 0)), "reads") as meter:
             for own in job.threads.map(save_partition, range(plan.partitions_per_rank)):
                 for number, chunk in (item for share in world.gather(own) for item in share.items()):
-                    job.checkpoint.record(
-                        Key(self._source.sample, chunks.STAGE, chunk_name(_LANE, number)), chunk
-                    )
+                    yield Outcome(self.key(self._source.sample, chunk_name(_LANE, number)), chunk)
                     meter.advance(1, chunk["counts"]["reads"])
 
     def _save_chunk(self, records: Records, hashes: U64) -> AlignedChunk:
@@ -210,25 +190,28 @@ class _Ingestion:
                 f"{self._source.path}: several pairs of one read group are named {ambiguous!r}, so their mates "
                 "cannot be told apart. Give each run its own read group, or pass --no-markdup."
             )
-        return self._store.save(
-            self._source.sample,
+        return self.save(
+            self.pipeline.samples[self._source.sample],
             records,
             templates,
-            self._libraries,
             bases=alignments.primary_bases(records),
             checksum=crc32(records.data.data),
         )
 
-    def _finish(self, plan: _Plan, tallies: Sequence[_Tally]) -> None:
-        checkpoint, sample = self._job.checkpoint, self._source.sample
+    def _finish(self, plan: _Plan, tallies: Sequence[_Tally], results: Results) -> Outcome:
+        sample = self._source.sample
         read = sum(tally.records for tally in tallies)
-        stored = sum(chunk["counts"]["records"] for chunk in stored_chunks(checkpoint, sample))
+        stored = sum(chunk["counts"]["records"] for chunk in stored_chunks(results))
         if read != stored:
             raise MpiseqError(
                 f"records of {sample} were lost: {read} were read and {stored} stored. Please report this."
             )
         lane = StreamedLane(stamp=None, chunks=plan.chunks, reads=sum(tally.reads for tally in tallies))
-        checkpoint.record(Key(sample, STREAM, str(_LANE)), lane)
+        return Outcome(Key(sample, STREAM, str(_LANE)), lane)
+
+
+def _lacks_chunks(results: Results) -> bool:
+    return not results[STREAM] or results[STREAM][str(_LANE)]["chunks"] != len(results[STAGE])
 
 
 def _ordered(records: Records, places: I64) -> tuple[Records, I64]:

@@ -2,25 +2,20 @@
 
 import hashlib
 import json
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
-from mpiseq.engine.dispatch import Policy
-from mpiseq.engine.job import Job
-from mpiseq.engine.queue import run_tasks
-from mpiseq.engine.tasks import Key, Outcome, Task
+from mpiseq.engine.stage import Pipeline, QueuedStage, Results
+from mpiseq.engine.tasks import Key, Outcome, Stream, Task
 from mpiseq.formats.bgzf.line_pieces import ByteRange, byte_ranges, stream_pieces
 from mpiseq.formats.contigs import Contig, unknown_contig
 from mpiseq.formats.vcf.known_vcf import RowReader, check_header, fingerprint
+from mpiseq.pipelines.reads.pieces import total
 from mpiseq.pipelines.reads.site_blocks import VERSION, KnownSites, StoredRows, store_rows
-from mpiseq.pipelines.resume import KNOWN_SITES
 
-__all__ = ["GROUP", "STAGE", "fingerprint", "index_known_sites"]
-
-GROUP = KNOWN_SITES
+GROUP = "/known sites"
 """No sample can have this name."""
 STAGE = "sites"
 
@@ -46,67 +41,75 @@ class _Text(NamedTuple):
 class _File(NamedTuple):
     path: Path
     identity: str
-    size: int
     ranges: list[ByteRange] | None
     """None if one rank must decompress it all."""
     done: set[int]
-    is_complete: bool
 
     def key(self, piece: int | str) -> Key:
         return Key(GROUP, STAGE, f"{self.identity}.{piece}")
 
 
-def index_known_sites(
-    job: Job, paths: Sequence[Path], contigs: Sequence[Contig], piece_bytes: int = _PIECE_BYTES
-) -> KnownSites:
-    """All ranks call this together. Any fault in a file ends the job."""
-    files = job.on_root(lambda: _survey(job, paths, contigs, piece_bytes))
-    if unread := [file for file in files if not file.is_complete]:
-        _index(job, unread, RowReader(contigs), piece_bytes)
-    return job.on_root(
-        lambda: KnownSites(job.store, [piece for file in files for piece in _pieces(job, file, contigs)])
-    )
+class IndexKnownSites(QueuedStage[Pipeline]):
+    """It runs once for the whole job, and any fault in a file ends that."""
 
+    name, unit, revision = STAGE, "bytes", VERSION
+    runs_tools = False
 
-def _survey(job: Job, paths: Sequence[Path], contigs: Sequence[Contig], piece_bytes: int) -> list[_File]:
-    results = job.checkpoint.results(GROUP, STAGE)
-    files: dict[str, _File] = {}
-    for path in paths:
-        basis = [
-            VERSION,
-            piece_bytes,
-            fingerprint(path),
-            [(contig.name, contig.length) for contig in contigs],
-        ]
-        identity = hashlib.sha256(json.dumps(basis).encode()).hexdigest()[:16]
-        check_header(path, contigs)
-        ranges = byte_ranges(path, piece_bytes)
-        pieces = [name.removeprefix(f"{identity}.") for name in results if name.startswith(identity)]
-        done = {int(piece) for piece in pieces if piece != _COUNT}
-        is_complete = len(done) == results.get(f"{identity}.{_COUNT}")
-        files.setdefault(identity, _File(path, identity, path.stat().st_size, ranges, done, is_complete))
-    return list(files.values())
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        paths: Sequence[Path],
+        contigs: Sequence[Contig],
+        piece_bytes: int = _PIECE_BYTES,
+    ) -> None:
+        super().__init__(pipeline)
+        self._paths, self._contigs, self._piece_bytes = paths, contigs, piece_bytes
+        self._reader = RowReader(contigs)
+        self._files: dict[str, _File] = {}
 
+    def plan(self, group: str, results: Results) -> Iterator[Stream]:
+        lengths, saved = [(contig.name, contig.length) for contig in self._contigs], results[STAGE]
+        for path in self._paths:
+            basis = [self.revision, self._piece_bytes, fingerprint(path), lengths]
+            identity = hashlib.sha256(json.dumps(basis).encode()).hexdigest()[:16]
+            if identity in self._files:
+                continue
+            check_header(path, self._contigs)
+            pieces = [name.removeprefix(f"{identity}.") for name in saved if name.startswith(identity)]
+            done = {int(piece) for piece in pieces if piece != _COUNT}
+            file = self._files[identity] = _File(path, identity, byte_ranges(path, self._piece_bytes), done)
+            if len(done) != saved.get(file.key(_COUNT).task):
+                yield Stream(partial(_tasks, file, self._piece_bytes), path.stat().st_size)
 
-def _index(job: Job, files: Sequence[_File], reader: RowReader, piece_bytes: int) -> None:
-    def work(piece: ByteRange | _Text) -> _Indexed:
-        rows, skipped = reader.read(piece.path, piece.batches())
-        return _Indexed(stored=store_rows(job.store, GROUP, rows), rows=len(rows.starts), skipped=skipped)
+    def run(self, piece: ByteRange | _Text) -> _Indexed:
+        rows, skipped = self._reader.read(piece.path, piece.batches())
+        return _Indexed(
+            stored=store_rows(self.job.store, GROUP, rows), rows=len(rows.starts), skipped=skipped
+        )
 
-    def on_outcome(outcome: Outcome) -> None:
-        if outcome.error:
-            raise outcome.error
-        if outcome.result is not None:
-            job.checkpoint.record(outcome.key, outcome.result)
-        if outcome.result is None:
-            meter.skip(outcome.weight)
-        elif outcome.weight:
-            meter.advance(outcome.weight, int(outcome.weight))
+    def found(self, results: Results) -> KnownSites:
+        """On the root, once the stage has run."""
+        return KnownSites(
+            self.job.store,
+            [rows for file in self._files.values() for rows in self._rows(file, results[STAGE])],
+        )
 
-    own_files = files[job.world.rank :: job.world.size]
-    source = chain.from_iterable(_tasks(file, piece_bytes) for file in own_files)
-    with job.stage(STAGE, sum(file.size for file in files), "bytes") as meter:
-        run_tasks(job.world, job.threads, source, work, on_outcome, Policy(activity=job.monitor.activity))
+    def _rows(self, file: _File, saved: Mapping[str, Any]) -> list[StoredRows]:
+        """What the file's tasks stored, provided that it fits the reference at all."""
+        pieces: list[_Indexed] = [saved[file.key(n).task] for n in range(saved[file.key(_COUNT).task])]
+        skipped, warn = total(piece["skipped"] for piece in pieces), self.job.progress.warn
+        if not any(piece["rows"] for piece in pieces):
+            if skipped:
+                raise unknown_contig(next(iter(skipped)), str(file.path), self._contigs)
+            warn(f"{file.path} lists no sites.")
+        if skipped:
+            names = ", ".join(list(skipped)[:3]) + (
+                f" and {len(skipped) - 3} more" if len(skipped) > 3 else ""
+            )
+            warn(
+                f"skipping {skipped.total():,} rows of {file.path} on contigs that the reference lacks: {names}."
+            )
+        return [piece["stored"] for piece in pieces]
 
 
 def _tasks(file: _File, piece_bytes: int) -> Iterator[Task | Outcome]:
@@ -121,22 +124,3 @@ def _tasks(file: _File, piece_bytes: int) -> Iterator[Task | Outcome]:
         yield Outcome(key, weight=size) if count in file.done else Task(key, piece, size)
         count += 1
     yield Outcome(file.key(_COUNT), count)
-
-
-def _pieces(job: Job, file: _File, contigs: Sequence[Contig]) -> list[StoredRows]:
-    """What the file's tasks stored, provided that it fits the reference at all."""
-    results = job.checkpoint.results(GROUP, STAGE)
-    pieces: list[_Indexed] = [results[file.key(n).task] for n in range(results[file.key(_COUNT).task])]
-    skipped: Counter[str] = Counter()
-    for piece in pieces:
-        skipped.update(piece["skipped"])
-    if not any(piece["rows"] for piece in pieces):
-        if skipped:
-            raise unknown_contig(next(iter(skipped)), str(file.path), contigs)
-        job.progress.warn(f"{file.path} lists no sites.")
-    if skipped:
-        names = ", ".join(list(skipped)[:3]) + (f" and {len(skipped) - 3} more" if len(skipped) > 3 else "")
-        job.progress.warn(
-            f"skipping {skipped.total():,} rows of {file.path} on contigs that the reference lacks: {names}."
-        )
-    return [piece["stored"] for piece in pieces]

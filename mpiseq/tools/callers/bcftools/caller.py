@@ -79,9 +79,6 @@ class BcftoolsCaller(Caller):
         ]
         return collect_calls(variants, region, self._reference, reads.left_out)
 
-    def warm_up(self) -> None:
-        self._worker().start()
-
     def close(self) -> None:
         while self._workers:
             _, worker = self._workers.popitem()

@@ -92,12 +92,6 @@ class ExternalCaller(Caller):
             run_tool(self._command(files, region), stdout=subprocess.DEVNULL, env=environment)
             return read_calls(files.vcf, self._program, region.core, self._reference, reads.left_out)
 
-    def warm_up(self) -> None:
-        """Each call starts its own process."""
-
-    def close(self) -> None:
-        """Each call ends its own process, and removes its files."""
-
 
 def _mapped(records: Records) -> Bool:
     return _reads.have_aligned_bases(records.data, records.offsets)

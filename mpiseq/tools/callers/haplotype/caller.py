@@ -87,12 +87,6 @@ class HaplotypeCaller(Caller):
         calls = Calls.merged(parts)
         return replace(calls, stats=replace(calls.stats, capped_reads=reads.left_out))
 
-    def warm_up(self) -> None:
-        """Nothing needs starting."""
-
-    def close(self) -> None:
-        """There are no processes or files."""
-
     def _call_sites(self, stretch: Stretch, wanted: Intervals, ploidy: int) -> list[Site]:
         """The wanted sites that start in the stretch and, for a gVCF, those that may reach into it."""
         if not stretch.pile:

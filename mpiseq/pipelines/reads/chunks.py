@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol, TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 import zstandard
 
 from mpiseq.arrays import I64, U32
-from mpiseq.engine.checkpoint import Ledger
+from mpiseq.engine.stage import Results
 from mpiseq.engine.store import Blob, Store
 from mpiseq.formats.bam import records as sam
 from mpiseq.formats.bam.blocks import (
@@ -18,16 +18,20 @@ from mpiseq.formats.bam.blocks import (
     blocks_between,
     key_range,
     read_blocks,
-    write_blocks,
 )
 from mpiseq.formats.bam.records import Records
 from mpiseq.tools import duplicates
 from mpiseq.tools.regions import GenomeBins
 
 STAGE = "align"
+STREAM = "stream"
+"""Under this name, the source of a lane's chunks says how it ended."""
 
-# A wave reads the blocks that overlap it, so smaller ones waste less at its edges.
-_BLOCK_BYTES = 256 << 10
+
+class StreamedLane(TypedDict):
+    stamp: list[Any] | None
+    chunks: int
+    reads: int
 
 
 class ReadCounts(TypedDict):
@@ -46,23 +50,12 @@ class AlignedChunk(TypedDict):
     counts: ReadCounts
 
 
-class ChunkSink(Protocol):
-    def save(
-        self,
-        sample: str,
-        records: Records,
-        templates: U32,
-        read_groups: list[duplicates.ReadGroupKey],
-        *,
-        bases: int,
-        checksum: int,
-    ) -> AlignedChunk:
-        """Store records that come grouped by template."""
-
-
 class StoredChunk(AlignedChunk):
     unplaced_bytes: int
     longest_span: int
+    """Of the records that are not among `long_reads`."""
+    long_reads: Blob | None
+    """A chunk of the first release has no such field."""
     examined: list[list[int]]
     """Its part of the duplicate metrics."""
     placed: Blob
@@ -91,9 +84,9 @@ def chunk_name(lane: int, ordinal: int) -> str:
     return f"{lane}.{ordinal}"
 
 
-def stored_chunks(ledger: Ledger, sample: str) -> list[Any]:
+def stored_chunks(results: Results) -> list[Any]:
     """A sample's chunks, as their sink described them, in input order. A chunk's place in this list is its number."""
-    chunks = ledger.results(sample, STAGE)
+    chunks = results[STAGE]
     return [chunks[name] for name in sorted(chunks, key=lambda name: [int(part) for part in name.split(".")])]
 
 
@@ -102,51 +95,8 @@ class ChunkStore:
     store: Store
     bins: GenomeBins
 
-    def save(
-        self,
-        sample: str,
-        records: Records,
-        templates: U32,
-        read_groups: list[duplicates.ReadGroupKey],
-        *,
-        bases: int,
-        checksum: int,
-    ) -> StoredChunk:
-        """Store the records sorted, with all that later stages plan by."""
-        signatures, examined = duplicates.signatures(records, templates, read_groups)
-        keys = records.sort_keys()
-        order = np.argsort(keys, kind="stable")
-        ordered = Labelled(records.take(order), templates[order].astype(np.uint64))
-        placed_count = int(np.count_nonzero(keys < np.uint64(sam.UNPLACED_KEY)))
-        placed, unplaced = ordered.slice(0, placed_count), ordered.slice(placed_count, len(ordered))
-        placed_blocks, unplaced_blocks = bytearray(), bytearray()
-        table = write_blocks([placed], placed_blocks.extend, _BLOCK_BYTES)
-        write_blocks([unplaced], unplaced_blocks.extend, _BLOCK_BYTES)
-        blobs = self.store.append(
-            sample,
-            "chunks",
-            placed_blocks,
-            table.tobytes(),
-            unplaced_blocks,
-            _compress(self.bins.measure(placed.records).tobytes()),
-            _compress(signatures.tobytes()),
-        )
-        spans = placed.records.spans()
-        return StoredChunk(
-            checksum=checksum,
-            counts=count_reads(records, templates, bases),
-            unplaced_bytes=len(unplaced.records.data),
-            longest_span=int((spans.ends - spans.starts).max(initial=0)),
-            examined=examined.to_json(),
-            placed=blobs[0],
-            block_table=blobs[1],
-            unplaced=blobs[2],
-            bins=blobs[3],
-            signatures=blobs[4],
-        )
-
-    def bin_bytes(self, bins: Blob) -> I64:
-        """As `GenomeBins.measure` gave them."""
+    def by_bin(self, bins: Blob) -> I64:
+        """Two rows, as `GenomeBins` gave them."""
         return np.frombuffer(zstandard.decompress(self.store.read(bins)), np.int64).reshape(2, -1)
 
     def signatures(self, chunk: StoredChunk, number: int) -> duplicates.Signatures:
@@ -174,7 +124,3 @@ def read_stored_blocks(
             yield from read_blocks(file.read, blob["size"] if size is None else size)
         except BlockError:
             raise store.damage(blob) from None
-
-
-def _compress(data: bytes) -> bytes:
-    return zstandard.compress(data, level=1)

@@ -1,0 +1,248 @@
+"""Taking groups through stages. Only the driver reads and writes the checkpoint for them."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, cycle
+from pathlib import Path
+from typing import Any
+
+from mpiseq.engine.checkpoint import Basis, Checkpoint, Ledger
+from mpiseq.engine.dispatch import Policy
+from mpiseq.engine.job import Job
+from mpiseq.engine.monitoring.progress import Meter
+from mpiseq.engine.queue import ranks_across_hosts, run_tasks
+from mpiseq.engine.stage import CollectiveStage, QueuedStage, Results, Stage
+from mpiseq.engine.store import blobs_in
+from mpiseq.engine.tasks import Key, Outcome, Stream, Task
+from mpiseq.engine.world import ROOT
+from mpiseq.errors import InputError, MpiseqError, ToolError
+from mpiseq.system import accounts
+
+BAD_INPUT = ("failure", "bad input")
+"""The stage and task that mark a group whose input may be repaired without --restart."""
+
+
+@dataclass(frozen=True)
+class SavedResults:
+    """Read-only."""
+
+    _ledger: Ledger | None
+    _group: str
+
+    def __getitem__(self, stage: str) -> Mapping[str, Any]:
+        return self._ledger.results(self._group, stage) if self._ledger else {}
+
+
+def bases_of(stages: Sequence[Stage[Any]]) -> Callable[[str], dict[str, Basis]]:
+    """What each stage's results rest on, for a group. Input files are fingerprinted once."""
+
+    def merged(settings: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+        return {name: value for some in settings for name, value in some.items()}
+
+    shared = {
+        stage: Basis(
+            merged(part.options.settings() for part in stage.parts),
+            merged(part.revisions() for part in stage.parts),
+            merged(part.options.settings(of_defaults=True) for part in stage.parts),
+        )
+        for stage in stages
+    }
+    return lambda group: {
+        stage.name: basis._replace(
+            settings=merged([basis.settings, *(part.facts(group) for part in stage.parts)])
+        )
+        for stage, basis in shared.items()
+    }
+
+
+class Driver:
+    checkpoint: Checkpoint
+    """On the root only."""
+
+    def __init__(self, job: Job, checkpoint: Checkpoint | None) -> None:
+        self.job = job
+        self.groups: Sequence[str] = ()
+        """Those that may fail while the others go on."""
+        self.failures: dict[str, MpiseqError] = {}
+        """On the root."""
+        if checkpoint:
+            self.checkpoint = checkpoint
+
+    def results(self, group: str) -> Results:
+        return SavedResults(self.checkpoint if self.job.world.is_root else None, group)
+
+    def finished(self, groups: Sequence[str]) -> list[str]:
+        """Only the root knows any."""
+        return list(filter(self.checkpoint.finished, groups)) if self.job.world.is_root else []
+
+    def unfinished(self, groups: Sequence[str]) -> list[str]:
+        """All ranks call this together. Those that have neither failed nor their outputs."""
+        return self.job.world.broadcast(lambda: self._pending(groups))
+
+    def _pending(self, groups: Sequence[str], finished_too: bool = False) -> list[str]:
+        return [
+            g for g in groups if g not in self.failures and (finished_too or not self.checkpoint.finished(g))
+        ]
+
+    def run(self, stages: Iterable[Stage[Any]], groups: Sequence[str]) -> None:
+        """All ranks call this together. The root's `groups` count."""
+        for stage in stages:
+            if isinstance(stage, QueuedStage):
+                self._run_queued(stage, groups)
+            elif isinstance(stage, CollectiveStage):
+                pending = {group: self.results(group) for group in self.unfinished(groups)}
+                with accounts.charged_to(accounts.PER_RANK):
+                    for outcome in stage.run(pending):
+                        self._save(outcome)
+
+    def _run_queued(self, stage: QueuedStage[Any], groups: Sequence[str]) -> None:
+        job, world = self.job, self.job.world
+        planned = job.threads.run(partial(self._plan, stage, groups)) if world.is_root else {}
+        items = [item for of_group in planned.values() for item in of_group]
+        tasks: list[Task | Outcome] = [item for item in items if isinstance(item, Task)]
+        (streams,) = world.deal(lambda: self._deal_streams(items))
+        if streams is None:
+            return
+        weights = [item.weight for item in items]
+        unsaved: defaultdict[str, list[Any]] = defaultdict(list)
+
+        def on_result(meter: Meter, outcome: Outcome) -> None:
+            if outcome.result is None:
+                meter.skip(outcome.weight)
+            elif not outcome.ran:
+                self._save(outcome)
+            else:
+                outcome = stage.receive(outcome)
+                if stage.saves_tasks:
+                    self._save(outcome)
+                else:
+                    unsaved[outcome.key.group].append(outcome.result)
+                if stage.uses_up and outcome.key.task in self.checkpoint.results(
+                    outcome.key.group, stage.uses_up
+                ):
+                    self.checkpoint.discard(outcome.key._replace(stage=stage.uses_up))
+                meter.advance(outcome.weight, stage.count(outcome))
+
+        def combine(group: str) -> list[Outcome]:
+            return list(stage.combine(group, self.results(group), unsaved.pop(group, [])))
+
+        with contextlib.ExitStack() as stack:
+            with accounts.charged_to(accounts.PER_RANK):
+                stack.enter_context(stage.running())
+            total = None if None in weights else sum(filter(None, weights))
+            meter = stack.enter_context(job.metered(stage.shown_as, total, stage.unit))
+            self.run_tasks(
+                chain(tasks, chain.from_iterable(stream.read() for stream in streams)) if streams else tasks,
+                stage.run,
+                partial(on_result, meter),
+                task_timeout=job.options.task_timeout if stage.runs_tools else None,
+                tidy=stage.free if stage.uses_up else None,
+                makes_lines=stage.saves_tasks,
+                tasks_at_once=stage.tasks_at_once,
+            )
+            for group in self._pending(list(planned)):
+                for outcome in job.threads.run(partial(combine, group)):
+                    self._save(outcome)
+
+    def _plan(self, stage: QueuedStage[Any], groups: Sequence[str]) -> dict[str, list[Task | Stream]]:
+        """Without the tasks that are saved, and the groups that then have none."""
+
+        def is_left(item: Task | Stream) -> bool:
+            return isinstance(item, Stream) or item.key.task not in self.checkpoint.results(*item.key[:2])
+
+        pending = self._pending(groups, stage.checks_finished)
+        return {g: items for g in pending if (items := list(filter(is_left, stage.plan(g, self.results(g)))))}
+
+    def _deal_streams(self, items: Sequence[Task | Stream]) -> Sequence[list[Stream] | None]:
+        """For each rank. None tells that there is nothing to do at all."""
+        shares: list[list[Stream]] = [[] for _ in self.job.hosts]
+        streams = (item for item in items if isinstance(item, Stream))
+        for stream, reader in zip(streams, cycle(ranks_across_hosts(self.job.hosts))):
+            shares[ROOT if stream.stays_on_root else reader].append(stream)
+        return shares if items else [None] * len(shares)
+
+    def run_tasks(
+        self,
+        source: Iterable[Task | Outcome],
+        work: Callable[[Any], Any],
+        on_result: Callable[[Outcome], None],
+        **policy: Any,
+    ) -> None:
+        """Run tasks from every rank's source, saving nothing. A failed task fails its group."""
+        job = self.job
+
+        def on_outcome(outcome: Outcome) -> None:
+            if outcome.error is None:
+                on_result(outcome)
+            else:
+                self.fail(outcome.key.group, outcome.error)
+
+        def on_retry(error: ToolError) -> None:
+            job.monitor.note_failure(error)
+            job.progress.warn(f"retrying {str(error).splitlines()[0]}")
+
+        rules = Policy(job.options.retries, on_retry=on_retry, activity=job.monitor.activity, **policy)
+        run_tasks(job.world, job.threads, source, work, on_outcome, rules)
+
+    @accounts.charged_to(accounts.SERIAL)
+    def _save(self, outcome: Outcome) -> None:
+        if outcome.error:
+            self.fail(outcome.key.group, outcome.error)
+        else:
+            self.checkpoint.record(outcome.key, outcome.result, outcome.line)
+
+    def fail(self, group: str, error: MpiseqError) -> None:
+        """On the root: give a group up. An error that is not its own fault, or the only group's, ends the job."""
+        if isinstance(error, InputError) and self.checkpoint.knows(group):
+            self.checkpoint.record(Key(group, *BAD_INPUT), None)
+        if not isinstance(error, InputError | ToolError) or group not in self.groups or len(self.groups) == 1:
+            raise error
+        if group not in self.failures:
+            self.failures[group] = error
+            self.job.monitor.note_failure(error)
+            self.job.progress.log(f"{group} has failed; the others go on")
+
+    def forget_damaged_work(self, groups: Sequence[str]) -> None:
+        """Check what the unfinished groups have saved. A task whose files are damaged counts as unfinished."""
+        job = self.job
+        results = (
+            [item for group in self._pending(groups) for item in self.checkpoint.items(group)]
+            if job.world.is_root
+            else []
+        )
+        tasks = [Task(key, blobs) for key, result in results if (blobs := list(blobs_in(result)))]
+        if not job.world.any(bool(tasks)):
+            return
+        damaged: list[Key] = []
+
+        def on_result(outcome: Outcome) -> None:
+            meter.advance(1, 1)
+            if not outcome.result:
+                damaged.append(outcome.key)
+                self.checkpoint.discard(outcome.key)
+
+        with job.metered("verify", len(tasks), "tasks") as meter:
+            self.run_tasks(tasks, lambda blobs: all(map(job.store.is_intact, blobs)), on_result)
+        if damaged:
+            job.progress.warn(
+                f"the files of {len(damaged)} finished tasks are missing or damaged; redoing them."
+            )
+
+    def free(self, groups: Sequence[str]) -> None:
+        """Remove the intermediate files of the root's groups. That takes time by their size, so every rank helps."""
+        job = self.job
+
+        def remove(path: Path) -> None:
+            with contextlib.suppress(OSError):
+                path.unlink()
+
+        def list_files() -> list[Path]:
+            return [path for group in groups for path in job.store.group_folder(group).glob("*")]
+
+        list(job.threads.map(remove, job.world.deal(lambda: job.threads.run(list_files))))
+        job.world.barrier()
+        for group in groups:
+            job.threads.run(partial(job.store.remove_group, group))

@@ -1,0 +1,39 @@
+"""What a group leaves in OUT."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from mpiseq.engine.store import Blob
+
+
+class JoinedIndex(NamedTuple):
+    name: str
+    blobs: Sequence[Blob]
+    merge: Callable[[Iterable[bytes]], bytes]
+    """It travels to another rank."""
+
+
+class JoinedFile(NamedTuple):
+    name: str
+    blobs: Sequence[Blob]
+    header: bytes = b""
+    end: bytes = b""
+    indexed_by: JoinedIndex | None = None
+
+
+@dataclass
+class Outputs:
+    group: str
+    summary: dict[str, Any] = field(default_factory=dict)
+    """For run.json."""
+    whole: dict[str, bytes] = field(default_factory=dict)
+    joined: list[JoinedFile] = field(default_factory=list)
+    present: list[str] = field(default_factory=list)
+    """Those that are in OUT already."""
+
+    @property
+    def names(self) -> list[str]:
+        """In the order in which they appear, so that a file is never there without its index."""
+        indexes = [file.indexed_by.name for file in self.joined if file.indexed_by]
+        return [*self.whole, *indexes, *(file.name for file in self.joined)]

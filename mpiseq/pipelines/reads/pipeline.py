@@ -1,0 +1,115 @@
+"""From reads to a sorted, duplicate-marked BAM and a VCF, or to alignments alone."""
+
+from dataclasses import asdict
+from typing import Any
+
+from mpiseq.engine.driver import Driver
+from mpiseq.engine.gather import Gather
+from mpiseq.engine.stage import Stage, Stages, kinds_of_options
+from mpiseq.options import Chosen, Options
+from mpiseq.pipelines import closing, resume, transfer
+from mpiseq.pipelines.reads import room, sizes
+from mpiseq.pipelines.reads.reference import ReferenceOptions
+from mpiseq.pipelines.reads.scope import ScopeOptions
+from mpiseq.pipelines.reads.shared import ReadsPipeline
+from mpiseq.pipelines.reads.sources import ReadOptions
+from mpiseq.pipelines.reads.stages import known_sites
+from mpiseq.pipelines.reads.stages.align import Align
+from mpiseq.pipelines.reads.stages.align_split import AlignSplit
+from mpiseq.pipelines.reads.stages.call import Call
+from mpiseq.pipelines.reads.stages.chunking import SaveChunk
+from mpiseq.pipelines.reads.stages.duplicates import DuplicateOptions, MarkDuplicates
+from mpiseq.pipelines.reads.stages.ingest import Ingest
+from mpiseq.pipelines.reads.stages.realign import Realign
+from mpiseq.pipelines.reads.stages.recalibration import CountErrors, Recalibrate, SumErrors, TableOptions
+from mpiseq.pipelines.reads.stages.records import WriteRecords
+from mpiseq.pipelines.reads.stages.sort import Sort
+from mpiseq.pipelines.reads.stages.sums import AddStatistics
+from mpiseq.pipelines.reads.stages.unsorted import JoinPieces, SavePiece
+from mpiseq.pipelines.reads.stages.variants import CallVariants
+from mpiseq.pipelines.transfer import ResultOptions
+from mpiseq.tools.aligners import AlignOptions
+
+GERMLINE: list[type[Stage[Any]]] = [
+    Align.with_steps(SaveChunk),
+    MarkDuplicates,
+    Sort.with_steps(Realign, CountErrors),
+    SumErrors,
+    Call.with_steps(Recalibrate, WriteRecords, CallVariants),
+    AddStatistics,
+    Gather,
+]
+SORTED: Stages = [
+    Align.with_steps(SaveChunk),
+    MarkDuplicates,
+    Sort,
+    Call.with_steps(WriteRecords),
+    AddStatistics,
+    Gather,
+]
+UNSORTED: Stages = [Align.with_steps(SavePiece), AddStatistics, Gather.with_steps(JoinPieces)]
+
+INPUT_OPTIONS: list[type[Options]] = [ReferenceOptions, ResultOptions, ReadOptions]
+
+
+def run_stages(stages: Stages, chosen: Chosen, driver: Driver) -> None:
+    job, reads = driver.job, chosen[ReadOptions]
+    transfer.check_writable(job, chosen[ResultOptions].results)
+    if reads.bam or reads.chunks:
+        stages = [(Ingest if reads.bam else AlignSplit).with_steps(*stages[0].kinds_of_steps), *stages[1:]]
+    pipeline = ReadsPipeline(job, chosen, stages)
+    samples = list(pipeline.samples)
+    resume.open_out(driver, pipeline, samples, possible_names)
+    job.sizes.update(reference_bases=pipeline.prepared.length, index_load_seconds=None)
+    finished = driver.finished(samples)
+    driver.free(finished)  # A launch may have been killed before it could.
+    driver.run(pipeline.stages[:1], finished)  # Their reads must not have changed.
+    if unfinished := driver.unfinished(samples):
+        _finish(driver, pipeline, unfinished)
+    is_complete = job.world.is_root and not driver.failures
+    if is_complete:
+        driver.checkpoint.forget(known_sites.GROUP)
+    driver.free([known_sites.GROUP] if is_complete else [])
+    closing.close_out(driver, pipeline, _described(pipeline), pipeline.tools)
+
+
+def _finish(driver: Driver, pipeline: ReadsPipeline, samples: list[str]) -> None:
+    """A few samples at a time go through all the stages, and then leave the disk."""
+    job = driver.job
+    driver.forget_damaged_work([*samples, known_sites.GROUP])
+    windows = job.on_root(lambda: room.cut_windows(pipeline, samples))
+    sites = known_sites.IndexKnownSites(
+        pipeline, pipeline.chosen[TableOptions].known_sites, pipeline.genome.contigs
+    )
+    driver.run([sites], [known_sites.GROUP])
+    pipeline.known = job.on_root(lambda: sites.found(driver.results(known_sites.GROUP)))
+    disk = job.threads.run(lambda: sizes.PeakDisk(job)) if job.world.is_root else None
+    for number, window in enumerate(windows, 1):
+        if len(windows) > 1:
+            more = f" to {window[-1]}" * (len(window) > 1)
+            job.progress.say(f"Window {number:,} of {len(windows):,}: {window[0]}{more}")
+        pipeline.is_last_window = number == len(windows)
+        driver.run(pipeline.stages, window)
+        if disk:
+            job.threads.run(disk.note_window)
+        driver.free(driver.finished(window))
+
+
+def possible_names(sample: str) -> list[str]:
+    """Whichever job wrote them, they would be taken for this one's."""
+    parts = [part for stage in GERMLINE for part in (stage, *stage.kinds_of_steps)]
+    return [sample + suffix for part in parts for suffix in part.suffixes]
+
+
+def _described(pipeline: ReadsPipeline) -> dict[str, Any]:
+    chosen, reads = pipeline.chosen, pipeline.chosen[ReadOptions]
+    found = chosen.described([*kinds_of_options(GERMLINE), ScopeOptions])
+    found["caller"] = found["caller"] if "caller" in pipeline.tools else None
+    if reads.bam:
+        keeps_flags = not chosen[DuplicateOptions].mark_duplicates
+        return {
+            **found,
+            "reads": {"path": reads.bam, "sample": reads.sample, "keep_duplicate_flags": keeps_flags},
+        }
+    source = {"samples": list(map(asdict, pipeline.samples.values())), "align": asdict(chosen[AlignOptions])}
+    return {**found, "reads": source | ({"split": reads.chunks} if reads.chunks else {})}

@@ -1,0 +1,70 @@
+"""What the stages of a job on reads share."""
+
+from collections.abc import Sequence
+from functools import lru_cache, partial
+
+from mpiseq.engine.job import Job
+from mpiseq.engine.stage import Pipeline, Stages
+from mpiseq.formats.bam import sam
+from mpiseq.formats.fastq.split import Split
+from mpiseq.formats.sheet.samples import Lane, Sample
+from mpiseq.options import Chosen, Heading
+from mpiseq.pipelines import transfer
+from mpiseq.pipelines.reads import reference
+from mpiseq.pipelines.reads.chunks import ChunkStore
+from mpiseq.pipelines.reads.encodings import RecordOptions, record_encoding
+from mpiseq.pipelines.reads.reference import ReferenceOptions
+from mpiseq.pipelines.reads.scope import Scope, ScopeOptions
+from mpiseq.pipelines.reads.site_blocks import KnownSites
+from mpiseq.pipelines.reads.sources import ReadOptions, split_samples
+from mpiseq.tools.aligners import AlignOptions
+from mpiseq.tools.ingesting.alignments import inspect_alignments
+from mpiseq.tools.qc.reads import Axis
+from mpiseq.tools.regions import GenomeBins, Region
+
+PREPARING = Heading("preparing")
+
+
+class ReadsPipeline(Pipeline):
+    """It opens and checks all that the stages need, so that a mismatch is found before any aligning."""
+
+    known: KnownSites
+
+    def __init__(self, job: Job, chosen: Chosen, stages: Stages) -> None:
+        places = chosen[ReferenceOptions]
+        fasta = transfer.fetch_reference(job, places.reference, places.index_dir)
+        chosen = chosen.changed(ReferenceOptions, reference=fasta).fetched(partial(transfer.fetch, job))
+        reads = chosen[ReadOptions]
+        samples: Sequence[Sample] = ()
+        if folder := reads.chunks:
+            self.split = job.on_root(lambda: Split(folder, job.options.heartbeat_timeout))
+            samples = split_samples(self.split, chosen)
+            chosen = chosen.changed(AlignOptions, chunk_bases=self.split.manifest.chunk_bases)
+        elif not reads.bam:
+            samples = job.on_root(lambda: reads.fastq_samples(job.scratch))
+        self.prepared = reference.prepare(job, fasta, places.index_dir)
+        self.genome = self.prepared.open()
+        contigs = self.genome.contigs
+        if bam := reads.bam:
+            self.aligned = job.on_root(lambda: inspect_alignments(bam, contigs, reads.sample))
+            samples = [
+                Sample(self.aligned.sample, tuple(Lane(group, ()) for group in self.aligned.read_groups))
+            ]
+        self.samples = {sample.name: sample for sample in samples}
+        self.scope = job.on_root(lambda: Scope.load(chosen[ScopeOptions], contigs, samples))
+        self.axis = Axis(contigs, self.scope.targets)
+        self.chunks = ChunkStore(job.store, GenomeBins(contigs))
+        self.encoding = record_encoding(self.genome, chosen[RecordOptions], job.scratch)
+        self.regions: dict[str, list[Region]] = {}
+        """On the root: those of the samples in the window, once sorting has begun."""
+        self.is_last_window = False
+        self.header_lines: list[str] = []
+        self.tools: dict[str, str] = {}
+        """Stages add their programs to these two."""
+        self.header = lru_cache(job.threads.count + 1)(self._header)
+        super().__init__(job, chosen, stages)
+
+    def _header(self, sample: str) -> str:
+        """Of a sample's records."""
+        lines = [*(group.header_line for group in self.samples[sample].read_groups), *self.header_lines]
+        return sam.header_text(self.genome.contigs, lines, is_sorted=self.chosen[RecordOptions].is_sorted)

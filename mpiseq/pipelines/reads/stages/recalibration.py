@@ -1,0 +1,151 @@
+"""Recalibrating base qualities: errors are counted while sorting, summed for the sample, and applied while calling."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from mpiseq.engine.outputs import Outputs
+from mpiseq.engine.stage import Results
+from mpiseq.engine.store import Blob
+from mpiseq.engine.tasks import Outcome
+from mpiseq.errors import InputError, UsageError
+from mpiseq.formats.bam.records import Records
+from mpiseq.formats.sheet.samples import Sample
+from mpiseq.formats.vcf.known_vcf import fingerprint
+from mpiseq.options import Chosen, Heading, Options, Settings, option, values
+from mpiseq.pipelines.reads.shared import ReadsPipeline
+from mpiseq.pipelines.reads.stages.sort import Sort
+from mpiseq.pipelines.reads.stages.sums import SumBlobs
+from mpiseq.pipelines.reads.steps import RecordStep, Visit
+from mpiseq.tools.recalibration import Counter, Counts, Recalibrator, Table
+
+_TASK = "counts"
+
+
+@dataclass(frozen=True)
+class TableOptions(Options):
+    heading, section = Heading("recalibrating base qualities"), "prepare"
+    known_sites: tuple[Path, ...] = option(
+        "--known-sites VCF",
+        default=(),
+        input_file=True,
+        fingerprint=fingerprint,
+        action="append",
+        help="turns recalibration on; repeatable",
+    )
+    recal_table: Path | None = option(
+        "--recal-table TABLE", input_file=True, help="apply this GATK report instead of learning one"
+    )
+
+    @property
+    def learns_table(self) -> bool:
+        return bool(self.known_sites) and self.recal_table is None
+
+
+@dataclass(frozen=True)
+class QualityOptions(Options):
+    heading, section = TableOptions.heading, "prepare"
+    quality_bins: tuple[int, ...] = option(
+        "--quality-bins Q,Q,...", default=(), type=values.quality_bins, help="round qualities to these"
+    )
+    keep_original_qualities: bool = option("--keep-original-qualities", default=False, help="in the OQ tag")
+
+    def check(self, chosen: Chosen) -> None:
+        if self.keep_original_qualities and not self.quality_bins and chosen[TableOptions] == TableOptions():
+            raise UsageError(
+                "--keep-original-qualities needs --known-sites, --recal-table or --quality-bins."
+            )
+
+
+def stored_counts(results: Results) -> Blob | None:
+    return results[SumErrors.name].get(_TASK)
+
+
+def check_given_table(table: Table, path: Path, sample: Sample) -> None:
+    if missing := table.missing_read_groups(sample.read_groups):
+        raise InputError(
+            f"{path} has no rows for the read group {missing[0]} of {sample.name}. A table names a read group by "
+            "its PU, or else its ID. Use the table of these reads, or make one with --known-sites."
+        )
+
+
+class CountErrors(RecordStep):
+    name = "counting errors"
+    options: TableOptions
+
+    @property
+    def is_used(self) -> bool:
+        return self.options.learns_table
+
+    def needs_every_region(self, results: Results) -> bool:
+        return not stored_counts(results)
+
+    def apply(self, visit: Visit, batches: Iterable[Records]) -> Iterator[Records]:
+        pipeline = self.pipeline
+        counter = Counter(pipeline.genome, visit.sample.read_groups, pipeline.known.spans)
+        for records in batches:
+            counter.add(pipeline.scope.within(visit.owned(records)))
+            yield records
+        visit.notes["error_counts"] = counter.counts().to_bytes()
+
+
+class SumErrors(SumBlobs):
+    name, suffixes = "recalibrate", [".recal.txt"]
+
+    def blobs(self, sample: str, results: Results) -> Sequence[Blob]:
+        if stored_counts(results) or not self.pipeline.chosen[TableOptions].learns_table:
+            return []
+        return [results[Sort.name][region.name]["error_counts"] for region in self.pipeline.regions[sample]]
+
+    def add(self, packed: Iterable[bytes]) -> bytes:
+        return sum(map(Counts.from_bytes, packed), Counts()).to_bytes()
+
+    def combine(self, group: str, results: Results, unsaved: list[Any]) -> Iterator[Outcome]:
+        yield Outcome(
+            self.key(group, _TASK), self.job.store.append(group, "recalibration", self.add(unsaved))[0]
+        )
+
+
+class Recalibrate(RecordStep):
+    name = "recalibrating"
+    options: QualityOptions
+
+    def __init__(self, pipeline: ReadsPipeline) -> None:
+        super().__init__(pipeline)
+        self._tables = pipeline.chosen[TableOptions]
+        path = self._tables.recal_table
+        self._given = self.job.on_root(lambda: Table.parse(path)) if path else None
+        # Samples are called one after another, so two at a time is enough.
+        self._recalibrator = lru_cache(2)(self._make_recalibrator)
+
+    @property
+    def is_used(self) -> bool:
+        return bool(self._tables.learns_table or self._given or self.options.quality_bins)
+
+    def facts(self, group: str) -> Settings:
+        if self._given and self._tables.recal_table:
+            check_given_table(self._given, self._tables.recal_table, self.pipeline.samples[group])
+        return {}
+
+    def inputs(self, results: Results) -> Blob | None:
+        return stored_counts(results)
+
+    def apply(self, visit: Visit, batches: Iterable[Records]) -> Iterator[Records]:
+        return map(self._recalibrator(visit.sample.name, json.dumps(visit.inputs[self.name])).apply, batches)
+
+    def _make_recalibrator(self, name: str, blob: str) -> Recalibrator:
+        """The blob of the counts comes as JSON, which the cache can hash."""
+        sample, options, counts = self.pipeline.samples[name], self.options, json.loads(blob)
+        table = self._learnt_table(sample, counts) if counts else self._given
+        return Recalibrator(table, sample.read_groups, options.quality_bins, options.keep_original_qualities)
+
+    def _learnt_table(self, sample: Sample, counts: Blob) -> Table:
+        return Table.from_counts(Counts.from_bytes(self.job.store.read(counts)), sample.read_groups)
+
+    def describe(self, outputs: Outputs, results: Results) -> None:
+        if counts := stored_counts(results):
+            table = self._learnt_table(self.pipeline.samples[outputs.group], counts)
+            outputs.whole[f"{outputs.group}.recal.txt"] = table.report().encode()

@@ -1,0 +1,50 @@
+"""The tool that writes a region's piece of the BAM, CRAM or SAM file."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from mpiseq.engine.outputs import Outputs
+from mpiseq.engine.stage import Results
+from mpiseq.engine.store import BlobWriter
+from mpiseq.formats.bam.records import Records
+from mpiseq.pipelines.reads.encodings import RecordOptions
+from mpiseq.pipelines.reads.pieces import stored_pieces, total
+from mpiseq.pipelines.reads.stages.chunking import check_nothing_lost
+from mpiseq.pipelines.reads.steps import RegionTool, Visit
+
+
+class WriteRecords(RegionTool):
+    name, suffixes = "writing records", [".bam", ".bam.bai", ".bam.csi", ".cram", ".cram.crai", ".sam"]
+    options: RecordOptions
+
+    def run(self, visit: Visit, batches: Callable[[], Iterator[Records]], writer: BlobWriter) -> None:
+        pipeline = self.pipeline
+        coverage: Counter[str] = Counter()
+
+        def owned() -> Iterator[Records]:
+            for records in map(visit.owned, batches()):
+                coverage.update(pipeline.scope.coverage(records) if visit.region else {})
+                yield records
+
+        visit.notes["records"] = pipeline.encoding.write(writer, owned(), pipeline.header(visit.sample.name))
+        visit.notes["coverage"] = dict(coverage)
+
+    def describe(self, outputs: Outputs, results: Results) -> None:
+        pipeline, encoding, sample, summary = (
+            self.pipeline,
+            self.pipeline.encoding,
+            outputs.group,
+            outputs.summary,
+        )
+        pieces = stored_pieces(results, pipeline.regions[sample])
+        records = [piece["records"] for piece in pieces]
+        check_nothing_lost(outputs, results, records, self.options)
+        outputs.joined.append(encoding.file(sample, encoding.encode_header(pipeline.header(sample)), records))
+        covered = total(piece["coverage"] for piece in pieces)
+        summary["coverage"] = covered["bases"] / pipeline.prepared.length
+        if (targets := pipeline.scope.targets) is not None:
+            summary["targets"] = {
+                "bases": targets.bases,
+                "on_target_rate": covered["target_reads"] / max(1, summary["counts"]["mapped"]),
+                "coverage": covered["target_bases"] / targets.bases,
+            }

@@ -1,0 +1,84 @@
+"""The tool that calls a region's variants, into its piece of the VCF file."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+
+from mpiseq.engine.outputs import Outputs
+from mpiseq.engine.stage import Results
+from mpiseq.engine.store import BlobWriter
+from mpiseq.formats.bam.records import Records
+from mpiseq.options import Settings
+from mpiseq.pipelines.reads.encodings import Gvcf, Vcf
+from mpiseq.pipelines.reads.pieces import stored_pieces, total
+from mpiseq.pipelines.reads.shared import ReadsPipeline
+from mpiseq.pipelines.reads.steps import RegionTool, Visit
+from mpiseq.tools.callers import BUILT_IN, CallerOptions, make_caller
+from mpiseq.tools.callers.base import CallRegion, call_by_ploidy
+from mpiseq.tools.qc.variants import count_variants
+
+
+class CallVariants(RegionTool):
+    name = "calling"
+    suffixes = tuple(calls + index for calls in (Vcf.suffix, Gvcf.suffix) for index in ("", ".tbi", ".csi"))
+    options: CallerOptions
+
+    def __init__(self, pipeline: ReadsPipeline) -> None:
+        super().__init__(pipeline)
+        job = self.job
+        self._encoding = (Gvcf if self.options.gvcf else Vcf)(pipeline.genome)
+        self._caller = job.cleanup.enter_context(
+            contextlib.closing(make_caller(self.options, pipeline.genome, job.scratch))
+        )
+        pipeline.tools["caller"] = self._caller.version
+        self._version = {"the caller's version": self._caller.version}
+        for ploidies in pipeline.scope.ploidy_by_sex.values():
+            for ploidy in ploidies.stretches:
+                self._caller.check_ploidy(ploidy)
+            for warning in ploidies.warnings:
+                job.progress.warn(warning)
+        if tumours := [name for name, sample in pipeline.samples.items() if sample.is_tumour]:
+            job.progress.warn(
+                f"marked as tumour: {', '.join(tumours)}. Calling is germline, and misses most somatic variants."
+            )
+
+    def facts(self, group: str) -> Settings:
+        return self._version
+
+    def revisions(self) -> Settings:
+        """A built-in caller comes with mpiseq, so a new version of it is an upgrade."""
+        return {**super().revisions(), **(self._version if self.options.name in BUILT_IN else {})}
+
+    def padding(self, longest_span: int) -> int:
+        return self._caller.padding(longest_span)
+
+    def run(self, visit: Visit, batches: Callable[[], Iterator[Records]], writer: BlobWriter) -> None:
+        if not visit.region:
+            return
+        sample = visit.sample
+        read_groups = [group.header_line for group in sample.read_groups]
+        region = CallRegion(visit.region.core, batches, sample=sample.name, header_lines=read_groups)
+        calls = call_by_ploidy(self._caller, region, self.pipeline.scope.called_by_ploidy(sample))
+        count_variants(visit.statistics, calls.data)
+        visit.notes.update(
+            calls=self._encoding.write(writer, calls),
+            declarations=writer.end_blob("\n".join(calls.declarations).encode()),
+            variants=asdict(calls.stats),
+        )
+
+    def describe(self, outputs: Outputs, results: Results) -> None:
+        sample = outputs.group
+        pieces = [
+            piece for piece in stored_pieces(results, self.pipeline.regions[sample]) if piece.get("calls")
+        ]
+        distinct = {
+            (blob["size"], blob["crc32"]): blob for blob in (piece["declarations"] for piece in pieces)
+        }
+        declarations = [
+            line for blob in distinct.values() for line in self.job.store.read(blob).decode().splitlines()
+        ]
+        header = self._encoding.encode_header(self._caller.header(sample, declarations).decode())
+        calls = [piece["calls"] for piece in pieces]
+        outputs.joined.append(self._encoding.file(sample, header, calls))
+        lines = sum(piece["count"] for piece in calls)
+        outputs.summary["variants"] = {"lines": lines, **total(piece["variants"] for piece in pieces)}

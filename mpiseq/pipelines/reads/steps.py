@@ -1,0 +1,80 @@
+"""The kinds of step that the stages on reads run. A new one is a subclass, and a name in the pipeline's list."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from mpiseq.arrays import U32
+from mpiseq.engine.stage import Part, Results
+from mpiseq.engine.store import BlobWriter
+from mpiseq.formats.bam.records import Records
+from mpiseq.formats.fastq.reads import Reads
+from mpiseq.formats.sheet.samples import Sample
+from mpiseq.pipelines.reads.shared import ReadsPipeline
+from mpiseq.tools.qc.statistics import Statistics
+from mpiseq.tools.regions import Region
+
+
+class ReadStep(Part[ReadsPipeline]):
+    """Before aligning. The chunks are cut first, so they do not move."""
+
+    def apply(self, sample: Sample, reads: Reads) -> Reads:
+        raise NotImplementedError
+
+
+class TemplateStep(Part[ReadsPipeline]):
+    """After aligning, while mates are together. Every record keeps its place."""
+
+    def apply(self, sample: Sample, records: Records, templates: U32) -> Records:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Visit:
+    """A stage's work on one region."""
+
+    sample: Sample
+    region: Region | None
+    """None for records that have no place."""
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+    """By the name of the step that asked."""
+    notes: dict[str, Any] = field(default_factory=dict)
+    """What the steps add to the task's result. In the sort stage, bytes become a blob."""
+    statistics: Statistics = field(default_factory=Statistics)
+
+    def owned(self, records: Records) -> Records:
+        return self.region.owned(records) if self.region else records
+
+
+class RegionStep(Part[ReadsPipeline]):
+    @property
+    def is_used(self) -> bool:
+        return True
+
+    def padding(self, longest_span: int) -> int:
+        """How far beyond a region it needs the records, if none covers more of the reference than this."""
+        return 0
+
+    def longest_span_after(self, longest_span: int) -> int:
+        return longest_span
+
+    def inputs(self, results: Results) -> Any:
+        """On the root, in the call stage: what it needs of the sample's earlier results."""
+
+    def needs_every_region(self, results: Results) -> bool:
+        """In the sort stage: whether even those that are called must be sorted again."""
+        return False
+
+
+class RecordStep(RegionStep):
+    """On sorted records, padding included. In the call stage, it gives one batch for each, and may see them again."""
+
+    def apply(self, visit: Visit, batches: Iterable[Records]) -> Iterable[Records]:
+        raise NotImplementedError
+
+
+class RegionTool(RegionStep):
+    """Makes pieces of the outputs from a region's final records."""
+
+    def run(self, visit: Visit, batches: Callable[[], Iterator[Records]], writer: BlobWriter) -> None:
+        raise NotImplementedError
