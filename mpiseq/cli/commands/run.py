@@ -6,7 +6,7 @@ The same command again resumes the job.
 import argparse
 from functools import partial
 
-from mpiseq.cli import dry_run, jobs
+from mpiseq.cli import jobs
 from mpiseq.cli.parsing import add_options
 from mpiseq.engine.options import OutOptions
 from mpiseq.engine.stage import kinds_of_options
@@ -25,5 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     if arguments.dry_run:
+        from mpiseq.cli import dry_run
+
         return dry_run.main(arguments)
     return jobs.start(arguments, partial(run_stages, GERMLINE))

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-
-import pyfaidx
+from typing import Any
 
 from mpiseq.formats.contigs import Contig, Interval
 
@@ -22,7 +21,9 @@ class Reference:
         return Reference, (self.fasta, self.contigs)  # Without the open file.
 
     @cached_property
-    def _file(self) -> pyfaidx.Faidx:
+    def _file(self) -> Any:
+        import pyfaidx  # It imports fsspec, which would delay every start.
+
         return pyfaidx.Faidx(str(self.fasta), as_raw=True, rebuild=False, build_index=False)
 
     def fetch(self, interval: Interval) -> bytes:
