@@ -133,7 +133,8 @@ class _Forecast:
     def _peak(self) -> float | None:
         if self._work.result_bytes is None:
             return None
-        return self._work.result_bytes + (self._work.intermediate_bytes or 0) + self._found.fetched_bytes
+        intermediate = self._work.intermediate_bytes_on(self._layout.ranks * self._layout.threads)
+        return self._work.result_bytes + intermediate + self._found.fetched_bytes
 
     def _disks(self) -> Iterator[str]:
         arguments, reference = self._arguments, self._found.reference

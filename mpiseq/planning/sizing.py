@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from mpiseq.errors import ResourceError, UsageError
 from mpiseq.launch.slurm import Allocation, NodeType
-from mpiseq.planning import model
+from mpiseq.planning import model, windows
 from mpiseq.planning.costs import Costs
 from mpiseq.reference.ensure import SHARE_OF_FREE_MEMORY
 
@@ -41,7 +41,9 @@ class Workload:
 
     cpu_seconds: float | None = None
     result_bytes: float | None = None
-    intermediate_bytes: float | None = None
+    intermediate_bytes: float = 0
+    """Of all samples."""
+    samples: Sequence[windows.SampleSize] = ()
     shared_memory: int = 0
     """What each node holds once, such as an index."""
     memory_per_rank: int = 0
@@ -56,6 +58,9 @@ class Workload:
 
     def predict(self, nodes: int, ranks: int, threads: int) -> model.Prediction | None:
         return self.modelled and model.predict(*self.modelled, model.Cluster(ranks * threads, nodes, threads))
+
+    def intermediate_bytes_on(self, cores: int) -> float:
+        return self.intermediate_bytes * windows.largest_share(self.samples, cores)
 
     def held(self, ranks: int, threads: int) -> int:
         """What a node with this many ranks must hold, besides the ranks' own memory."""

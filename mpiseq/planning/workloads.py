@@ -15,7 +15,7 @@ from mpiseq.formats.archives import is_archive
 from mpiseq.formats.fastq.split import NoManifest, read_manifest
 from mpiseq.formats.sheet.sample_sheet import read_sample_sheet
 from mpiseq.formats.sheet.samples import Lane, ReadGroup
-from mpiseq.planning import input_sizes, model
+from mpiseq.planning import input_sizes, model, windows
 from mpiseq.planning.costs import default_costs
 from mpiseq.planning.input_sizes import SAMPLED_FILES, bases_in
 from mpiseq.planning.outlook import IndexOutlook, ReferenceOutlook, look_at_reference
@@ -108,6 +108,7 @@ def workload_on_reads(
         work.modelled = costs, reads
         work.cpu_seconds = model.predict(costs, reads, model.Cluster(1, 1, 1)).cpu_seconds
         work.result_bytes, work.intermediate_bytes = disk.results, disk.peak - disk.results
+        work.samples = list(map(windows.size_of, samples))
     return work
 
 

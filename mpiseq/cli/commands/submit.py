@@ -173,7 +173,10 @@ def _describe(work: Workload, size: Allocation) -> str:
             f"limited first by {prediction.bottleneck}"
         )
     if work.result_bytes is not None:
-        results, intermediates = work.result_bytes / 1e9, (work.intermediate_bytes or 0) / 1e9
+        results, intermediates = (
+            work.result_bytes / 1e9,
+            work.intermediate_bytes_on(size.ranks * size.threads) / 1e9,
+        )
         lines.append(f"Estimated disk: {results:,.2f} GB of results, {intermediates:,.2f} GB more meanwhile")
     if size.node_memory and work.cached_memory > size.node_memory:
         lines.append(
