@@ -176,6 +176,7 @@ class Checkpoint(Ledger):
         stages, stored = list(bases), self._settings.get(group, {})
         # An option may have moved to another stage.
         anywhere = {name: value for settings in stored.values() for name, value in settings.items()}
+        everywhere = {name for basis in bases.values() for name in {**basis.settings, **basis.revisions}}
         changed, differences, unvouched, revised = {}, [], [], []
         for place, (stage, basis) in enumerate(bases.items()):
             new, defaults = json.loads(json.dumps([{**basis.settings, **basis.revisions}, basis.defaults]))
@@ -189,7 +190,8 @@ class Checkpoint(Ledger):
                 continue
             was = {**defaults, **anywhere, **(old or {})}
             # A setting that has gone counts only if it was on.
-            names = basis.defaults if old is None else [*filter(old.get, old), *new]
+            gone = [name for name, value in (old or {}).items() if value and name not in everywhere]
+            names = basis.defaults if old is None else [*new, *gone]
             differences += [
                 f"{name} was {json.dumps(was.get(name))} and is now {json.dumps(new.get(name))}"
                 for name in names

@@ -1,7 +1,9 @@
 """The geometry of a launch's timeline: a row for each rank, and a block for each stage."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+import numpy as np
 
 from mpiseq.engine.monitoring.history import Launch, Stage, rank_rows
 from mpiseq.report.charts import WIDE, Tick, round_values
@@ -35,6 +37,23 @@ class Timeline:
     blocks: list[Block]
     x_ticks: list[Tick]
     row_ticks: list[Tick]
+
+    @property
+    def totals(self) -> list[Block]:
+        """One for each stage, over all windows of samples. One that was cut short stands apart."""
+        alike: dict[tuple[str, bool], list[Block]] = {}
+        for block in self.blocks:
+            alike.setdefault((block.stage.name, block.busy is None), []).append(block)
+        return list(map(_total, alike.values()))
+
+
+def _total(blocks: list[Block]) -> Block:
+    stages, weights = [block.stage for block in blocks], [block.seconds + 1e-9 for block in blocks]
+    shares = [(block.busy or 0, block.stage.least_busy, block.stage.most_busy) for block in blocks]
+    busy, least, most = np.average(shares, axis=0, weights=weights).tolist()
+    tasks, cpu_seconds = sum(stage.tasks for stage in stages), sum(stage.cpu_seconds for stage in stages)
+    stage = replace(stages[-1], tasks=tasks, cpu_seconds=cpu_seconds, least_busy=least, most_busy=most)
+    return blocks[0]._replace(stage=stage, seconds=sum(weights), busy=blocks[0].busy and busy)
 
 
 def lay_out(launch: Launch) -> Timeline:
