@@ -18,6 +18,7 @@ from mpiseq.planning.workloads import HUMAN_BASES, index_outlook, workload_on_re
 from mpiseq.report import units
 from mpiseq.system import folders, resources
 from mpiseq.system.budget import default_memory
+from mpiseq.system.checks import amount, counted
 from mpiseq.tools.aligners import aligner_class
 
 _UNKNOWN = "unknown, because the size of the reads is"
@@ -69,7 +70,7 @@ class _Forecast:
         yield "Index", self._describe_index()
         yield (
             "Runs on",
-            f"{layout.ranks} x {layout.threads} (ranks x threads), {_count(layout.nodes, 'node')}",
+            f"{layout.ranks} x {layout.threads} (ranks x threads), {counted(layout.nodes, 'node')}",
         )
         yield "Memory", self._memory()
         yield from (("Disk", text) for text in self._disks())
@@ -84,10 +85,10 @@ class _Forecast:
         if self._index and self._to_make and self._to_make.disk > folders.disk_of(self._index.place).free:
             yield f"{self._index.place} has no room for the index. Make room, or give --index-dir."
         if self._found.reference and self._index_memory > limit:
-            yield f"the index needs {_memory(self._index_memory)}, but a job here has {_memory(limit)}."
+            yield f"the index needs {amount(self._index_memory)}, but a job here has {amount(limit)}."
 
     def _sample(self, sample: Sample, standing: Standing) -> str:
-        parts = [_count(len(sample.lanes), "read group" if self._arguments.bam else "lane")]
+        parts = [counted(len(sample.lanes), "read group" if self._arguments.bam else "lane")]
         if standing.bases is None:
             cause = "its split is not finished" if self._arguments.chunks else "it comes through a pipe"
             parts.append(f"size unknown, because {cause}")
@@ -104,7 +105,7 @@ class _Forecast:
             return f"{self._arguments.reference}: would be fetched; taken to have {units.bases(self._length)}"
         if not reference.contigs:
             return f"{self._arguments.reference}: about {units.bases(self._length)}"
-        contigs = _count(len(reference.contigs), "contig")
+        contigs = counted(len(reference.contigs), "contig")
         return f"{self._arguments.reference}: {units.bases(self._length)} in {contigs}"
 
     def _describe_index(self) -> str:
@@ -123,11 +124,11 @@ class _Forecast:
 
     def _memory(self) -> str:
         ranks = self._layout.ranks_per_node
-        parts = [f"{_memory(self._index_memory)} for the index"] if self._index_memory else []
-        parts.append(f"up to {_memory(self._rank_memory)} (--memory) for each of {_count(ranks, 'rank')}")
-        text = f"up to {_memory(self._index_memory + ranks * self._rank_memory)} per node: {', '.join(parts)}"
+        parts = [f"{amount(self._index_memory)} for the index"] if self._index_memory else []
+        parts.append(f"up to {amount(self._rank_memory)} (--memory) for each of {counted(ranks, 'rank')}")
+        text = f"up to {amount(self._index_memory + ranks * self._rank_memory)} per node: {', '.join(parts)}"
         if self._to_make:
-            text += f"; at least {_memory(self._to_make.least_memory)} to make the index"
+            text += f"; at least {amount(self._to_make.least_memory)} to make the index"
         return text
 
     def _peak(self) -> float | None:
@@ -180,14 +181,6 @@ class _Forecast:
             return not any(state.shares_done for state in states)
         done = sum((state.bases or 0) * state.shares_done.get(stage, 0) for state in states)
         return 1 - done / max(1, sum(state.bases or 0 for state in states))
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def _memory(size: float) -> str:
-    return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{size / 2**20:,.1f} MiB"
 
 
 def _free(folder: Path) -> str:

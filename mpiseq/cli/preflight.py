@@ -116,15 +116,11 @@ def _sample_in_alignments(arguments: Namespace, contigs: Sequence[Contig]) -> Sa
     if isinstance(arguments.bam, Url):  # Its header is read once the job has fetched it.
         name = arguments.sample or "sample"
         return Sample(name, (Lane(ReadGroup.for_sample(name), ()),))
-    file = alignments.inspect_alignments(arguments.bam, contigs or None, arguments.sample)
-    return Sample(file.sample, tuple(Lane(group, ()) for group in file.read_groups))
+    return alignments.inspect_alignments(arguments.bam, contigs or None, arguments.sample).as_sample()
 
 
 def _check_tools_and_scope(
-    arguments: Namespace,
-    reference: ReferenceOutlook | None,
-    samples: Sequence[Sample],
-    scratch: Path,
+    arguments: Namespace, reference: ReferenceOutlook | None, samples: Sequence[Sample], scratch: Path
 ) -> int | None:
     """Returns the bases that are called, if those are known and not all."""
     contigs = reference.contigs if reference else []

@@ -111,12 +111,12 @@ def name_hosts(hosts: Iterable[str]) -> str:
     return ", ".join(names[:_HOSTS_NAMED]) + more
 
 
-def amount(size: int) -> str:
-    return f"{size / _GIB:.1f} GiB" if size >= _GIB else f"{size / MIB:.1f} MiB"
+def amount(size: float) -> str:
+    return f"{size / _GIB:,.1f} GiB" if size >= _GIB else f"{size / MIB:,.1f} MiB"
 
 
-def _count(number: float, noun: str) -> str:
-    return f"{number:g} {noun}{'s' * (number != 1)}"
+def counted(number: float, noun: str) -> str:
+    return f"{number:,g} {noun}{'s' * (number != 1)}"
 
 
 def _check_binding(ranks: Sequence[RankView], threads: int | None) -> Finding:
@@ -126,13 +126,13 @@ def _check_binding(ranks: Sequence[RankView], threads: int | None) -> Finding:
     cores = min(len(used), ranks[0].quota or len(used))
     unbind = "Give mpirun `--bind-to none`, or srun a larger --cpus-per-task."
     if threads and narrowest < threads:
-        fact = f"a rank may use only {_count(narrowest, 'core')}, but --threads is {threads}"
+        fact = f"a rank may use only {counted(narrowest, 'core')}, but --threads is {threads}"
         is_bound = narrowest < (os.cpu_count() or 1)
         return Finding("binding", Verdict.WARNING, fact, unbind if is_bound else "Lower --threads.")
     if not threads and len(used) < offered:
         fact = f"the launcher has bound the ranks to {len(used)} of {offered} cores"
         return Finding("binding", Verdict.WARNING, fact, unbind)
-    fact = f"{_count(len(ranks), 'rank')} on {_count(cores, 'core')}"
+    fact = f"{counted(len(ranks), 'rank')} on {counted(cores, 'core')}"
     if len(ranks) * (threads or 1) > max(cores, 1):
         return Finding(
             "binding", Verdict.NOTE, fact, "Threads beyond the cores cost memory and gain nothing."
@@ -143,11 +143,11 @@ def _check_binding(ranks: Sequence[RankView], threads: int | None) -> Finding:
 def _check_memory(ranks: Sequence[RankView], threads: int, memory: int | None) -> Iterator[Finding]:
     limit, least = max(rank.memory_limit for rank in ranks), threads * SMALLEST_HONOURED_MEMORY
     if memory and memory < least:
-        fact = f"--memory is below {amount(least)}, the least that {_count(threads, 'thread')} can keep to"
+        fact = f"--memory is below {amount(least)}, the least that {counted(threads, 'thread')} can keep to"
         yield Finding("memory", Verdict.WARNING, fact, "Allow 256M for each thread.")
     needed = len(ranks) * max(memory or 0, least)
     if needed > limit:
-        fact = f"{_count(len(ranks), 'rank')} may take {amount(needed)}, but the limit is {amount(limit)}"
+        fact = f"{counted(len(ranks), 'rank')} may take {amount(needed)}, but the limit is {amount(limit)}"
         remedy = "Lower --memory, --threads or the ranks per host, or ask for more memory."
         yield Finding("memory", Verdict.WARNING, fact, remedy)
     else:

@@ -11,14 +11,7 @@ from mpiseq.arrays import I64, U32
 from mpiseq.engine.stage import Results
 from mpiseq.engine.store import Blob, Store
 from mpiseq.formats.bam import records as sam
-from mpiseq.formats.bam.blocks import (
-    BLOCK_ROW,
-    BlockError,
-    Labelled,
-    blocks_between,
-    key_range,
-    read_blocks,
-)
+from mpiseq.formats.bam.blocks import BLOCK_ROW, BlockError, Labelled, blocks_between, key_range, read_blocks
 from mpiseq.formats.bam.records import Records
 from mpiseq.tools import duplicates
 from mpiseq.tools.regions import GenomeBins

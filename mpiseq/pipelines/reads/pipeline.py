@@ -78,9 +78,8 @@ def _finish(driver: Driver, pipeline: ReadsPipeline, samples: list[str]) -> None
     job = driver.job
     driver.forget_damaged_work([*samples, known_sites.GROUP])
     windows = job.on_root(lambda: room.cut_windows(pipeline, samples))
-    sites = known_sites.IndexKnownSites(
-        pipeline, pipeline.chosen[TableOptions].known_sites, pipeline.genome.contigs
-    )
+    paths = pipeline.chosen[TableOptions].known_sites
+    sites = known_sites.IndexKnownSites(pipeline, paths, pipeline.genome.contigs)
     driver.run([sites], [known_sites.GROUP])
     pipeline.known = job.on_root(lambda: sites.found(driver.results(known_sites.GROUP)))
     disk = job.threads.run(lambda: sizes.PeakDisk(job)) if job.world.is_root else None
@@ -107,9 +106,7 @@ def _described(pipeline: ReadsPipeline) -> dict[str, Any]:
     found["caller"] = found["caller"] if "caller" in pipeline.tools else None
     if reads.bam:
         keeps_flags = not chosen[DuplicateOptions].mark_duplicates
-        return {
-            **found,
-            "reads": {"path": reads.bam, "sample": reads.sample, "keep_duplicate_flags": keeps_flags},
-        }
-    source = {"samples": list(map(asdict, pipeline.samples.values())), "align": asdict(chosen[AlignOptions])}
-    return {**found, "reads": source | ({"split": reads.chunks} if reads.chunks else {})}
+        source = {"path": reads.bam, "sample": reads.sample, "keep_duplicate_flags": keeps_flags}
+        return {**found, "reads": source}
+    fastq = {"samples": list(map(asdict, pipeline.samples.values())), "align": asdict(chosen[AlignOptions])}
+    return {**found, "reads": fastq | ({"split": reads.chunks} if reads.chunks else {})}

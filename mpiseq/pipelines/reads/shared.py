@@ -7,7 +7,7 @@ from mpiseq.engine.job import Job
 from mpiseq.engine.stage import Pipeline, Stages
 from mpiseq.formats.bam import sam
 from mpiseq.formats.fastq.split import Split
-from mpiseq.formats.sheet.samples import Lane, Sample
+from mpiseq.formats.sheet.samples import Sample
 from mpiseq.options import Chosen, Heading
 from mpiseq.pipelines import transfer
 from mpiseq.pipelines.reads import reference
@@ -47,9 +47,7 @@ class ReadsPipeline(Pipeline):
         contigs = self.genome.contigs
         if bam := reads.bam:
             self.aligned = job.on_root(lambda: inspect_alignments(bam, contigs, reads.sample))
-            samples = [
-                Sample(self.aligned.sample, tuple(Lane(group, ()) for group in self.aligned.read_groups))
-            ]
+            samples = [self.aligned.as_sample()]
         self.samples = {sample.name: sample for sample in samples}
         self.scope = job.on_root(lambda: Scope.load(chosen[ScopeOptions], contigs, samples))
         self.axis = Axis(contigs, self.scope.targets)

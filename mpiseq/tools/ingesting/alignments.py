@@ -17,7 +17,7 @@ from mpiseq.formats import bgzf
 from mpiseq.formats.bam.records import DUPLICATE, Records
 from mpiseq.formats.contigs import Contig, unknown_contig
 from mpiseq.formats.cram import CRAM_EOF
-from mpiseq.formats.sheet.samples import ReadGroup
+from mpiseq.formats.sheet.samples import Lane, ReadGroup, Sample
 from mpiseq.tools.ingesting import _alignments
 
 _OWN_PROGRAM: Final = "mpiseq"
@@ -48,6 +48,9 @@ class AlignedInput:
     """Its @PG and @CO lines."""
     settings: dict[str, Any]
     """Changes when the file does."""
+
+    def as_sample(self) -> Sample:
+        return Sample(self.sample, tuple(Lane(group, ()) for group in self.read_groups))
 
     def adopt(self, records: Records, keep_duplicate_flags: bool) -> Records:
         """A copy of some of the file's records, with the reference's contig numbers and a read group each."""

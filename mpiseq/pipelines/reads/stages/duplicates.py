@@ -124,11 +124,9 @@ class MarkDuplicates(CollectiveStage[ReadsPipeline]):
 
         decided: list[Counts] = []
         bitmaps = _Bitmaps(own_chunks)
-        with (
-            contextlib.closing(
-                Partitions(partition_count, job.budget.wave_bytes, job.spill_folder)
-            ) as partitions,
-        ):
+        with contextlib.closing(
+            Partitions(partition_count, job.budget.wave_bytes, job.spill_folder)
+        ) as partitions:
             batches = in_rounds(
                 job.threads.map(load, own_chunks), lambda batch: batch.nbytes, job.budget.round_bytes
             )
