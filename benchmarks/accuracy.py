@@ -11,12 +11,13 @@ from typing import Final, NamedTuple
 import pysam
 
 from benchmarks.precision_recall import Curve, plot
+from benchmarks.scoring import Comparison
 from benchmarks.tables import markdown_table
 from benchmarks.truth_sets import DEFAULT_SPAN, MAX_SPAN, REPORTED, SETS, truth_set
 from benchmarks.workload import MIN_SPAN
 from mpiseq.errors import MpiseqError
 from mpiseq.options.values import at_least, bases
-from mpiseq.simulation.accuracy import MIN_QUAL, Comparison
+from mpiseq.simulation.sample import MIN_QUAL
 from mpiseq.simulation.variants import Variant
 from mpiseq.tools.callers import CALLERS
 

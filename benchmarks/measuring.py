@@ -16,10 +16,10 @@ from pysam.utils import SamtoolsError
 
 from benchmarks.contenders import CONTENDERS
 from benchmarks.history import Run
+from benchmarks.scoring import score
 from benchmarks.trial import BAM, VCF, Trial
 from benchmarks.workload import Sample
 from mpiseq.errors import ResourceError, ToolError, UsageError
-from mpiseq.simulation.accuracy import score
 
 
 def prepare(names: Sequence[str], sample: Sample) -> None:

@@ -6,7 +6,7 @@ from typing import Final
 
 from matplotlib.figure import Figure
 
-from mpiseq.simulation.accuracy import Accuracy
+from benchmarks.scoring import Accuracy
 
 Curve = Mapping[float, Accuracy]
 """By the lowest QUAL that counts."""

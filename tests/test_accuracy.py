@@ -8,10 +8,10 @@ import pysam
 import pytest
 
 from benchmarks import accuracy as benchmark
+from benchmarks.scoring import Comparison, Counts, score
 from benchmarks.truth_sets import MAX_SPAN, SETS, Simulated, truth_set
 from mpiseq.errors import InputError
 from mpiseq.formats.contigs import Contig
-from mpiseq.simulation.accuracy import Comparison, Counts, score
 from mpiseq.simulation.genome import Stretch, random_genome, write_fasta
 from mpiseq.simulation.variants import random_variants, write_vcf
 

@@ -11,10 +11,10 @@ import numpy as np
 import pysam
 import pytest
 
+from benchmarks.scoring import score
 from mpiseq.errors import UsageError
 from mpiseq.formats.contigs import Interval
 from mpiseq.formats.intervals import Intervals
-from mpiseq.simulation.accuracy import score
 from mpiseq.simulation.genome import Stretch
 from mpiseq.simulation.reads import Library
 from mpiseq.simulation.sample import SimulatedSample, write_sample

@@ -4,7 +4,7 @@ import numpy as np
 import pysam
 import pytest
 
-from mpiseq.simulation.accuracy import score
+from benchmarks.scoring import score
 from mpiseq.simulation.genome import Stretch
 from mpiseq.simulation.reads import Library
 from mpiseq.simulation.sample import SimulatedSample, write_sample

@@ -11,7 +11,7 @@ from collections import Counter
 import pysam
 import pytest
 
-from mpiseq.simulation.accuracy import score
+from benchmarks.scoring import score
 from tests import jobs
 from tests.jobs import FINE_CUTS, mpiseq, reads_of, records_of, result, run_json
 from tests.support import require

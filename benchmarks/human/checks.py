@@ -17,9 +17,9 @@ from benchmarks.human.job import Job
 from benchmarks.human.reads import ReadSet
 from benchmarks.human.workload import require_made
 from benchmarks.measuring import check_reads
+from benchmarks.scoring import score
 from benchmarks.trial import BAM, SAMPLE
 from mpiseq.errors import ToolError, UsageError
-from mpiseq.simulation.accuracy import score
 from mpiseq.system.children import run_tool
 
 _GVCF: Final = f"{SAMPLE}.g.vcf.gz"

@@ -1,4 +1,4 @@
-"""Simulated diploid samples, and the accuracy of calls against their planted variants."""
+"""Simulated diploid samples, with their planted variants."""
 
 from mpiseq.simulation.sample import SimulatedSample, simulate_demo
 

@@ -14,11 +14,12 @@ from numpy.random import Generator
 from mpiseq.formats.contigs import Contig
 from mpiseq.simulation.genome import Stretch, random_genome, write_fasta
 from mpiseq.simulation.reads import Library, simulate_pairs
-from mpiseq.simulation.variants import Variant, haplotypes, random_variants, write_vcf
+from mpiseq.simulation.variants import Variant, genotyped_records, haplotypes, random_variants, write_vcf
 
 _VERSION: Final = 1
 """Raise it when the same recipe comes to give other files."""
 
+MIN_QUAL: Final = 20
 _KNOWN_SHARE: Final = 0.95
 _DEMO_SEED: Final = 1
 _DEMO_CONTIGS: Final = {"chr1": 100_000, "chr2": 60_000, "chr3": 35_000, "scaffold1": 5_000}
@@ -38,6 +39,19 @@ class SimulatedSample:
     def in_folder(cls, folder: Path, reference: Path) -> "SimulatedSample":
         names = "reads_1.fq.gz", "reads_2.fq.gz", "truth.vcf.gz", "confident.bed", "known.vcf.gz"
         return cls(reference, *(folder / name for name in names))
+
+    def confident_variants(self, vcf: Path) -> set[Variant]:
+        """Unphased, and without doubtful calls."""
+        stretches = [line.split() for line in self.confident.read_text().splitlines()]
+        return {
+            variant._replace(genotype=(min(variant.genotype), max(variant.genotype)))
+            for variant, quality in genotyped_records(vcf)
+            if (vcf == self.truth or quality >= MIN_QUAL)
+            and any(
+                variant.contig == name and int(start) <= variant.start < int(end)
+                for name, start, end in stretches
+            )
+        }
 
 
 def simulate_demo(folder: Path) -> SimulatedSample:

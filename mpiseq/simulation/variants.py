@@ -31,6 +31,10 @@ class Variant(NamedTuple):
     def end(self) -> int:
         return self.start + len(self.alleles[0])
 
+    @property
+    def is_snp(self) -> bool:
+        return all(len(allele) == 1 for allele in self.alleles)
+
 
 def random_variants(
     rng: Generator, stretch: Stretch, snp_rate: float = 1e-3, indel_rate: float = 2e-4

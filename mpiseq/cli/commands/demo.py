@@ -12,7 +12,7 @@ from mpiseq.engine.driver import Driver
 from mpiseq.engine.library import is_launched
 from mpiseq.options import Chosen
 from mpiseq.pipelines.reads.pipeline import GERMLINE, run_stages
-from mpiseq.simulation import accuracy, simulate_demo
+from mpiseq.simulation import simulate_demo
 
 _SAMPLE = "demo"
 
@@ -38,12 +38,17 @@ def _workflow(_: Chosen, driver: Driver) -> None:
     )
     run_stages(GERMLINE, arguments.chosen, driver)
 
-    calls = job.out / f"{_SAMPLE}.vcf.gz"
-    scores = job.on_root(partial(accuracy.score, sample.reference, sample.truth, sample.confident, calls))
     if job.world.is_root:
+        planted, called = job.threads.run(
+            lambda: list(map(sample.confident_variants, [sample.truth, job.out / f"{_SAMPLE}.vcf.gz"]))
+        )
         print("Against the planted variants:")
-        for kind, counts in zip(("SNPs", "indels"), scores, strict=True):
+        for kind, is_snp in ("SNPs", True), ("indels", False):
+            found, false, missed = (
+                sum(one.is_snp == is_snp for one in some)
+                for some in (planted & called, called - planted, planted - called)
+            )
             print(
-                f"  {kind:<11}precision {counts.precision:.3f}, recall {counts.recall:.3f} ({counts.true_positives} "
-                f"found, {counts.false_positives} false, {counts.false_negatives} missed)"
+                f"  {kind:<11}precision {found / max(1, found + false):.3f}, recall {found / (found + missed):.3f} "
+                f"({found} found, {false} false, {missed} missed)"
             )

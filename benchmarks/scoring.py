@@ -17,9 +17,9 @@ from typing import Final, NamedTuple
 import pysam
 
 from mpiseq.errors import InputError
+from mpiseq.simulation.sample import MIN_QUAL
 from mpiseq.simulation.variants import Variant, genotyped_records, left_aligned
 
-MIN_QUAL: Final = 20
 _CLUSTER_GAP: Final = 40
 _MAX_HETEROZYGOUS: Final = 9
 """Each one doubles the phasings to try. Clusters with more are compared edit by edit."""
