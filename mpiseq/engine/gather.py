@@ -71,7 +71,7 @@ class Gather(QueuedStage[Pipeline]):
                 self.key(group, f"{file.name} {start}-{stop}"), placement, offsets[stop] - offsets[start]
             )
 
-    def run(self, task: _Placement | JoinedIndex | dict[str, bytes]) -> bool:
+    def run(self, task: _Placement | JoinedIndex | dict[str, Any]) -> bool:
         if isinstance(task, _Placement):
             self._place(task)
             return True
@@ -79,7 +79,7 @@ class Gather(QueuedStage[Pipeline]):
             if isinstance(task, JoinedIndex):
                 task = {task.name: task.merge(self.job.store.read_all(task.blobs))}
             for name, content in task.items():
-                write_durably(partial_path(self.job.out / name), content)
+                write_durably(partial_path(self.job.out / name), content() if callable(content) else content)
         return True
 
     def _place(self, placement: _Placement) -> None:

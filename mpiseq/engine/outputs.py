@@ -27,7 +27,8 @@ class Outputs:
     group: str
     summary: dict[str, Any] = field(default_factory=dict)
     """For run.json."""
-    whole: dict[str, bytes] = field(default_factory=dict)
+    whole: dict[str, bytes | Callable[[], bytes]] = field(default_factory=dict)
+    """What is slow to make is left to another rank."""
     joined: list[JoinedFile] = field(default_factory=list)
     present: list[str] = field(default_factory=list)
     """Those that are in OUT already."""

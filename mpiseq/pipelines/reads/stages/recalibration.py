@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -139,13 +139,18 @@ class Recalibrate(RecordStep):
     def _make_recalibrator(self, name: str, blob: str) -> Recalibrator:
         """The blob of the counts comes as JSON, which the cache can hash."""
         sample, options, counts = self.pipeline.samples[name], self.options, json.loads(blob)
-        table = self._learnt_table(sample, counts) if counts else self._given
+        table = _learnt_table(sample, self.job.store.read(counts)) if counts else self._given
         return Recalibrator(table, sample.read_groups, options.quality_bins, options.keep_original_qualities)
-
-    def _learnt_table(self, sample: Sample, counts: Blob) -> Table:
-        return Table.from_counts(Counts.from_bytes(self.job.store.read(counts)), sample.read_groups)
 
     def describe(self, outputs: Outputs, results: Results) -> None:
         if counts := stored_counts(results):
-            table = self._learnt_table(self.pipeline.samples[outputs.group], counts)
-            outputs.whole[f"{outputs.group}.recal.txt"] = table.report().encode()
+            sample = self.pipeline.samples[outputs.group]
+            outputs.whole[f"{sample.name}.recal.txt"] = partial(_report, sample, self.job.store.read(counts))
+
+
+def _learnt_table(sample: Sample, counts: bytes) -> Table:
+    return Table.from_counts(Counts.from_bytes(counts), sample.read_groups)
+
+
+def _report(sample: Sample, counts: bytes) -> bytes:
+    return _learnt_table(sample, counts).report().encode()
