@@ -7,7 +7,7 @@ import os
 import time
 import zlib
 from collections import Counter
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -43,33 +43,43 @@ class Basis(NamedTuple):
     defaults: Settings
     """For those that an earlier release did not have."""
 
+    @property
+    def stored(self) -> Settings:
+        return {**self.settings, **self.revisions}
+
 
 class Ledger:
     """What a checkpoint file says. Reading one takes no lock, so it is safe beside a running job.
 
-    A finished group's intermediate results leave memory. They are read again if they are asked for.
+    A finished group's intermediate results leave memory.
     """
 
-    def __init__(self, path: Path, only: str | None = None) -> None:
-        """With `only`, that group alone is read, and is kept whole."""
+    def __init__(self, path: Path, only: str | None = None, start: int = 0) -> None:
+        """With `only`, that group is kept whole, and the file is read from `start` until it has finished."""
         self.path = path
         self._only = only
         self._results: dict[str, dict[str, dict[str, Any]]] = {}
         self._retired: dict[str, dict[str, int]] = {}
         self._settings: dict[str, dict[str, Settings]] = {}
         self._stages: dict[str, Sequence[str]] = {}
-        mark = b"" if only is None else _ENCODER.encode([only])[:-1].encode()
+        self._starts: dict[str, int] = {}
+        """Each group's results lie after this offset."""
+        self._offset = start
         with path.open("rb") as lines:
-            for entry in filter(None, (_decode(line) for line in lines if mark in line)):
-                self._apply(entry)
+            lines.seek(start)
+            for line in lines:
+                self._apply(_decode(line) or {})
+                self._offset += len(line)
+                if only is not None and self.finished(only):
+                    break
 
     def knows(self, group: str) -> bool:
         return group in self._settings
 
     def results(self, group: str, stage: str) -> Mapping[str, Any]:
-        """The result of each finished task, by the task's name."""
+        """The result of each finished task, by the task's name. Those that have left memory are read again."""
         if stage in self._retired.get(group, ()):
-            return Ledger(self.path, only=group).results(group, stage)
+            return Ledger(self.path, group, self._starts[group]).results(group, stage)
         return self._results.get(group, {}).get(stage, {})
 
     def finished(self, group: str) -> Finished | None:
@@ -98,11 +108,13 @@ class Ledger:
                 raise InputError(f"{self.path} was written by a later mpiseq. Upgrade, or use another OUT.")
             case {"done": [group, stage, task], "result": result}:
                 self._results.setdefault(group, {}).setdefault(stage, {})[task] = result
-                if (stage, task) == FINISHED and self._only is None:
+                self._starts.setdefault(group, self._offset)
+                if (stage, task) == FINISHED and group != self._only:
                     self._retire(group)
             case {"discard": [group, stage, task]} if (stage, task) == FINISHED:
                 self._results.pop(group, None)  # Its intermediate files went when it finished.
                 self._retired.pop(group, None)
+                self._starts.pop(group, None)
             case {"discard": [group, stage, task]}:
                 self._results.get(group, {}).get(stage, {}).pop(task, None)
             case {"stage": [group, stage], "settings": settings}:
@@ -174,42 +186,30 @@ class Checkpoint(Ledger):
         Returns the stage from which the group has to be redone, if an upgrade has changed one.
         """
         stages, stored = list(bases), self._settings.get(group, {})
-        # An option may have moved to another stage.
-        anywhere = {name: value for settings in stored.values() for name, value in settings.items()}
-        everywhere = {name for basis in bases.values() for name in {**basis.settings, **basis.revisions}}
-        changed, differences, unvouched, revised = {}, [], [], []
-        for place, (stage, basis) in enumerate(bases.items()):
-            new, defaults = json.loads(json.dumps([{**basis.settings, **basis.revisions}, basis.defaults]))
-            if (old := stored.get(stage)) == new:
+        bases = {stage: Basis(*json.loads(json.dumps(basis))) for stage, basis in bases.items()}
+        changed = {stage: basis for stage, basis in bases.items() if basis.stored != stored.get(stage)}
+        differences: list[str] = []
+        unvouched, revised = [], []
+        for stage, basis in changed.items():
+            resting = stages[stages.index(stage) :]
+            if not (self.finished(group) or any(self.results(group, later) for later in resting)):
                 continue
-            changed[stage] = new
-            if not (self.finished(group) or any(self.results(group, later) for later in stages[place:])):
+            if stage not in stored and stage in self._stages.get(group, stages):  # Its line was damaged.
+                unvouched += resting
                 continue
-            if old is None and stage in self._stages.get(group, stages):  # Their line was damaged.
-                unvouched += stages[place:]
-                continue
-            was = {**defaults, **anywhere, **(old or {})}
-            # A setting that has gone counts only if it was on.
-            gone = [name for name, value in (old or {}).items() if value and name not in everywhere]
-            names = basis.defaults if old is None else [*new, *gone]
-            differences += [
-                f"{name} was {json.dumps(was.get(name))} and is now {json.dumps(new.get(name))}"
-                for name in names
-                if name not in basis.revisions and was.get(name) != new.get(name)
-            ]
-            is_revised = old is None or any(was.get(name, 1) != new[name] for name in basis.revisions)
-            if is_revised and not self.finished(group):
-                revised += stages[place:]
+            differences += _differences(stage, stored, bases)
+            if not self.finished(group) and _is_revised(stage, stored, basis):
+                revised += resting
         if differences:
             raise cannot_resume(self.path.parent, group, "; ".join(dict.fromkeys(differences)))
         self.forget(group, {*unvouched, *revised})
-        for stage, settings in changed.items():
-            self._append({"stage": [group, stage], "settings": settings, "of": stages})
+        self._append(*({"stage": [group, s], "settings": b.stored, "of": stages} for s, b in changed.items()))
         return next(iter(revised), None)
 
     def clear(self) -> None:
         self._file.truncate(0)
         self._results, self._retired, self._settings, self._stages = {}, {}, {}, {}
+        self._starts = {}
         self._append({"format": _FORMAT, "version": VERSION})
 
     def sync(self) -> None:
@@ -226,16 +226,40 @@ class Checkpoint(Ledger):
         self._syncer.shutdown()
         self._file.close()
 
-    def _append(self, entry: dict[str, Any]) -> None:
-        self._write(_encode(entry))
-        self._apply(entry)
+    def _append(self, *entries: dict[str, Any]) -> None:
+        """In one write, so that a kill leaves all or none."""
+        self._write(b"".join(map(_encode, entries)))
+        for entry in entries:
+            self._apply(entry)
 
     def _write(self, line: bytes) -> None:
+        self._offset = self._file.seek(0, os.SEEK_END)
         self._file.write(line)
         self._file.flush()
         is_due = time.monotonic() - self._last_sync > _SECONDS_BETWEEN_SYNCS
         if is_due and (self._syncing is None or self._syncing.done()):
             self._begin_sync()
+
+
+def _as_it_was(stage: str, stored: Mapping[str, Settings], basis: Basis) -> Settings:
+    """A setting may have been another stage's, or have been added since."""
+    elsewhere = {name: value for settings in stored.values() for name, value in settings.items()}
+    return {**dict.fromkeys(basis.revisions, 1), **basis.defaults, **elsewhere, **stored.get(stage, {})}
+
+
+def _differences(stage: str, stored: Mapping[str, Settings], bases: Mapping[str, Basis]) -> Iterator[str]:
+    basis = bases[stage]
+    was, kept = _as_it_was(stage, stored, basis), {name for other in bases.values() for name in other.stored}
+    # Of a new stage, only the options are known to have had a value. One that has gone counts if it was on.
+    names = [*(basis.settings if stage in stored else basis.defaults)]
+    names += [name for name, value in stored.get(stage, {}).items() if value and name not in kept]
+    for name in names:
+        if name not in basis.revisions and was.get(name) != (now := basis.settings.get(name)):
+            yield f"{name} was {json.dumps(was.get(name))} and is now {json.dumps(now)}"
+
+
+def _is_revised(stage: str, stored: Mapping[str, Settings], basis: Basis) -> bool:
+    return stage not in stored or not basis.revisions.items() <= _as_it_was(stage, stored, basis).items()
 
 
 def done_line(key: Key, result: Any) -> bytes:

@@ -100,12 +100,12 @@ class Driver:
 
     def _run_queued(self, stage: QueuedStage[Any], groups: Sequence[str]) -> None:
         job, world = self.job, self.job.world
-        planned = job.threads.run(partial(self._plan, stage, groups)) if world.is_root else {}
+        planned = self._plan(stage, groups) if world.is_root else {}
         items = [item for of_group in planned.values() for item in of_group]
+        if not world.broadcast(lambda: bool(items)):
+            return
         tasks: list[Task | Outcome] = [item for item in items if isinstance(item, Task)]
         (streams,) = world.deal(lambda: self._deal_streams(items))
-        if streams is None:
-            return
         weights = [item.weight for item in items]
         unsaved: defaultdict[str, list[Any]] = defaultdict(list)
 
@@ -150,19 +150,28 @@ class Driver:
     def _plan(self, stage: QueuedStage[Any], groups: Sequence[str]) -> dict[str, list[Task | Stream]]:
         """Without the tasks that are saved, and the groups that then have none."""
 
-        def is_left(item: Task | Stream) -> bool:
-            return isinstance(item, Stream) or item.key.task not in self.checkpoint.results(*item.key[:2])
+        def plan(group: str) -> list[Task | Stream | Outcome]:
+            try:
+                return list(stage.plan(group, self.results(group)))
+            except InputError as error:
+                return [Outcome(stage.key(group, "plan"), error=error)]
 
-        pending = self._pending(groups, stage.checks_finished)
-        return {g: items for g in pending if (items := list(filter(is_left, stage.plan(g, self.results(g)))))}
+        pending, planned = self._pending(groups, stage.checks_finished), defaultdict(list)
+        for group, items in zip(pending, self.job.threads.run(lambda: list(map(plan, pending))), strict=True):
+            for item in items:
+                if isinstance(item, Outcome):
+                    self._save(item)
+                elif isinstance(item, Stream) or item.key.task not in self.checkpoint.results(*item.key[:2]):
+                    planned[group].append(item)
+        return planned
 
-    def _deal_streams(self, items: Sequence[Task | Stream]) -> Sequence[list[Stream] | None]:
-        """For each rank. None tells that there is nothing to do at all."""
+    def _deal_streams(self, items: Sequence[Task | Stream]) -> list[list[Stream]]:
+        """For each rank."""
         shares: list[list[Stream]] = [[] for _ in self.job.hosts]
         streams = (item for item in items if isinstance(item, Stream))
         for stream, reader in zip(streams, cycle(ranks_across_hosts(self.job.hosts))):
             shares[ROOT if stream.stays_on_root else reader].append(stream)
-        return shares if items else [None] * len(shares)
+        return shares
 
     def run_tasks(
         self,

@@ -99,8 +99,8 @@ class QueuedStage(Stage[P]):
     """On one rank. None allows one for each thread."""
 
     @abstractmethod
-    def plan(self, group: str, results: Results) -> Iterable[Task | Stream]:
-        """On the root."""
+    def plan(self, group: str, results: Results) -> Iterable[Task | Stream | Outcome]:
+        """On the root. An outcome is saved before any task begins."""
 
     @abstractmethod
     def run(self, payload: Any, /) -> Any:

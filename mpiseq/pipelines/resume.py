@@ -111,6 +111,8 @@ def _check_group(driver: Driver, group: str, bases: Mapping[str, Basis]) -> None
     try:
         if revised := checkpoint.agree(group, bases):
             job.progress.say(f"An upgrade has changed the {revised} stage; redoing {group} from there.")
+            if revised == next(iter(bases)):
+                forget()  # With what was noted of its input.
     except UsageError:
         if checkpoint.finished(group) or not checkpoint.results(group, BAD_INPUT[0]):
             raise

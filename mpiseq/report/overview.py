@@ -19,7 +19,7 @@ def overview(found: Survey, finished_tasks: Mapping[str, int]) -> dict[str, Any]
     is_live = found.state == "running" and status is not None and status.state == "running"
     latest = {stage.name: stage for stage in status.stages} if status else {}
     # The checkpoint also holds notes that are no stage to the user.
-    notes = ("claim", "stream", "restart")
+    notes = ("claim", "stream", "pipe", "restart")
     names = dict.fromkeys([*latest, *(name for name in finished_tasks if name not in notes)])
     stages = [_stage(name, latest.get(name), finished_tasks.get(name), is_live) for name in names]
     return {
@@ -28,6 +28,7 @@ def overview(found: Survey, finished_tasks: Mapping[str, int]) -> dict[str, Any]
         "final": found.is_final,
         "detail": found.detail,
         "hosts": status.hosts if status else [],
+        "window": status.window if status and found.state != "complete" else None,
         "stages": stages,
         "failures": status.failures if status else [],
         "slurm_jobs": [asdict(job) for job in found.slurm_jobs],
@@ -46,6 +47,8 @@ def as_text(view: Mapping[str, Any]) -> str:
         lines.append(f"Slurm could not be asked: {view['slurm_error']}")
     if hosts := view["hosts"]:
         lines.append(f"Ranks: {len(hosts)}, on {', '.join(dict.fromkeys(hosts))}")
+    if view["window"]:
+        lines.append(view["window"])
     if view["stages"]:
         lines.append(f"\n{'stage':<24}{'tasks done':>11}{'running':>9}{'progress':>10}{'time left':>11}")
     for stage in view["stages"]:

@@ -15,6 +15,10 @@ VERSION = 1
 MOST_ROWS = 32
 MOST_LAUNCHES = 8
 
+# A job of many windows would rewrite a long file all the time.
+_STAGES_SAVED_AT_ONCE = 64
+_SECONDS_BETWEEN_LATER_SAVES = 60
+
 
 @dataclass
 class Stage:
@@ -64,6 +68,7 @@ class History:
     def __init__(self, out: Path, status: Status, previous: Status | None) -> None:
         self._path = out / "logs" / "launches.json"
         self._threads: Sequence[int] = ()
+        self._saved_at = 0.0
         self._earlier = self._read()
         number = self._earlier[-1].number + 1 if self._earlier else 1
         self.current = Launch(status.launch, number, status.started)
@@ -114,6 +119,10 @@ class History:
         return []
 
     def _save(self) -> None:
+        is_recent = self.current.seconds - self._saved_at < _SECONDS_BETWEEN_LATER_SAVES
+        if is_recent and len(self.current.stages) > _STAGES_SAVED_AT_ONCE:
+            return
+        self._saved_at = self.current.seconds
         saved = {"format_version": VERSION, "launches": self.launches}
         with contextlib.suppress(OSError):
             partial_path(self._path).write_text(json.dumps(saved, default=vars))

@@ -47,6 +47,11 @@ class Monitor:
             self._status.hosts = hosts
             self._next_save = 0
 
+    def note_window(self, text: str) -> None:
+        self.progress.say(text)
+        if self._status:
+            self._status.window = text
+
     def note_failure(self, error: MpiseqError) -> None:
         if self._status:
             self._status.failures = [*self._status.failures, str(error)][-_FAILURES_LISTED:]
@@ -69,7 +74,7 @@ class Monitor:
     def _describe(self, meter: Meter) -> StageStatus:
         fraction = meter.done / meter.total if meter.total else None
         stage = StageStatus(
-            meter.name, bool(meter.ended), meter.tasks, fraction, meter.seconds(), meter.seconds_left()
+            meter.name, bool(meter.ended), meter.all_tasks, fraction, meter.seconds(), meter.seconds_left()
         )
         if not meter.ended:
             running, durations = self.activity.running, self.activity.durations

@@ -21,6 +21,8 @@ class Meter:
         self.total = total
         self.done = 0.0
         self.tasks = 0
+        self.all_tasks: int = progress.meters[name].all_tasks if name in progress.meters else 0
+        """With those of earlier windows."""
         self.ended: float | None = None
         self._progress = progress
         self._unit = unit
@@ -32,6 +34,7 @@ class Meter:
     def advance(self, weight: float, count: int = 0) -> None:
         """Note a finished task, and the number of units that it handled."""
         self.tasks += 1
+        self.all_tasks += 1
         self._count += count
         self._move(weight)
 

@@ -58,6 +58,8 @@ class Status:
     stages: list[StageStatus] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     """The latest tasks that failed, retried or not."""
+    window: str | None = None
+    """Which samples the stages are working on, if not all."""
     format_version: int = VERSION
 
     def end(self, error: MpiseqError | None) -> None:

@@ -61,11 +61,11 @@ def run_stages(stages: Stages, chosen: Chosen, driver: Driver) -> None:
     samples = list(pipeline.samples)
     resume.open_out(driver, pipeline, samples, possible_names)
     job.sizes.update(reference_bases=pipeline.prepared.length, index_load_seconds=None)
-    finished = driver.finished(samples)
-    driver.free(finished)  # A launch may have been killed before it could.
-    driver.run(pipeline.stages[:1], finished)  # Their reads must not have changed.
     if unfinished := driver.unfinished(samples):
-        _finish(driver, pipeline, unfinished)
+        _finish(driver, pipeline, set(unfinished))
+    else:  # Their reads must not have changed, and a killed launch may have left their files.
+        driver.run(pipeline.stages[:1], samples)
+        driver.free(driver.finished(samples))
     is_complete = job.world.is_root and not driver.failures
     if is_complete:
         driver.checkpoint.forget(known_sites.GROUP)
@@ -73,11 +73,11 @@ def run_stages(stages: Stages, chosen: Chosen, driver: Driver) -> None:
     closing.close_out(driver, pipeline, _described(pipeline), pipeline.tools)
 
 
-def _finish(driver: Driver, pipeline: ReadsPipeline, samples: list[str]) -> None:
+def _finish(driver: Driver, pipeline: ReadsPipeline, unfinished: set[str]) -> None:
     """A few samples at a time go through all the stages, and then leave the disk."""
     job = driver.job
-    driver.forget_damaged_work([*samples, known_sites.GROUP])
-    windows = job.on_root(lambda: room.cut_windows(pipeline, samples))
+    driver.forget_damaged_work([*pipeline.samples, known_sites.GROUP])
+    windows = job.on_root(lambda: room.cut_windows(pipeline, unfinished))
     paths = pipeline.chosen[TableOptions].known_sites
     sites = known_sites.IndexKnownSites(pipeline, paths, pipeline.genome.contigs)
     driver.run([sites], [known_sites.GROUP])
@@ -86,7 +86,7 @@ def _finish(driver: Driver, pipeline: ReadsPipeline, samples: list[str]) -> None
     for number, window in enumerate(windows, 1):
         if len(windows) > 1:
             more = f" to {window[-1]}" * (len(window) > 1)
-            job.progress.say(f"Window {number:,} of {len(windows):,}: {window[0]}{more}")
+            job.monitor.note_window(f"Window {number:,} of {len(windows):,}: {window[0]}{more}")
         pipeline.is_last_window = number == len(windows)
         driver.run(pipeline.stages, window)
         if disk:

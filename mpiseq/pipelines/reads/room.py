@@ -2,7 +2,8 @@
 
 import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 from mpiseq.errors import MpiseqError
@@ -19,23 +20,31 @@ from mpiseq.tools.callers import CallerOptions
 
 # No compression of real reads comes near this. With room for it, no file need be sampled.
 _MOST_BASES_PER_BYTE = 10
+# These are for the stage that reads the input to explain.
+_FAULTS_OF_INPUT = MpiseqError, OSError, ValueError
 
 
-def cut_windows(pipeline: ReadsPipeline, samples: Sequence[str]) -> list[Sequence[str]]:
-    """On the root."""
-    reads, job = pipeline.chosen[ReadOptions], pipeline.job
-    if reads.chunks:  # Every rank reads a split, and its bases stand in for bytes.
-        lanes = _lanes_of_split(pipeline)
-        sizes = [
-            SampleSize(sum(math.inf if n is None else n for n in lanes[name]), job.cores) for name in samples
-        ]
-    else:
-        sizes = [windows.size_of(pipeline.samples[name].lanes) for name in samples]
-    if samples and not launch.is_relaunch():
-        # A fault in the input is for the stage that reads it to explain.
-        with contextlib.suppress(MpiseqError, OSError, ValueError):
-            _warn_if_out_is_small(pipeline, samples, sizes)
-    return [samples[window] for window in windows.windows(sizes, job.cores)]
+def cut_windows(pipeline: ReadsPipeline, unfinished: Container[str]) -> list[list[str]]:
+    """On the root. All samples keep their place, since even a finished one's pipe is read in its turn."""
+    samples, cores = list(pipeline.samples), pipeline.job.cores
+    sizes = dict(_sizes(pipeline, unfinished))
+    if not launch.is_relaunch():
+        with contextlib.suppress(*_FAULTS_OF_INPUT):
+            _warn_if_out_is_small(pipeline, list(sizes), list(sizes.values()))
+    in_order = [sizes.get(name, SampleSize(0, 0)) for name in samples]
+    return [samples[window] for window in windows.windows(in_order, cores)]
+
+
+def _sizes(pipeline: ReadsPipeline, wanted: Container[str]) -> Iterator[tuple[str, SampleSize]]:
+    is_split = pipeline.chosen[ReadOptions].chunks
+    bases = iter(input_sizes.bases_in_split(pipeline.split.manifest) if is_split else [])
+    for name, sample in pipeline.samples.items():
+        of_lanes = list(islice(bases, len(sample.lanes)))
+        if name in wanted and is_split:  # Every rank reads a split, and its bases stand in for bytes.
+            yield name, SampleSize(input_sizes.total(of_lanes) or math.inf, pipeline.job.cores)
+        elif name in wanted:
+            with contextlib.suppress(*_FAULTS_OF_INPUT):
+                yield name, windows.size_of(sample.lanes)
 
 
 def _warn_if_out_is_small(
@@ -82,8 +91,3 @@ def shortage(out: Path, peak: float, free: int) -> str | None:
         f"the job is modelled to need {units.size(needed)} more in {out}, whose file system has "
         f"{units.size(free)} free. Make room or use another OUT. A job that runs out of room can be resumed."
     )
-
-
-def _lanes_of_split(pipeline: ReadsPipeline) -> dict[str, list[float | None]]:
-    bases = iter(input_sizes.bases_in_split(pipeline.split.manifest))
-    return {name: [next(bases) for _ in sample.lanes] for name, sample in pipeline.samples.items()}

@@ -90,7 +90,7 @@ class Align(MakeChunks, QueuedStage[ReadsPipeline]):
         """What has none, such as a pipe, is taken to be the same within one command only."""
         return lane_stamp(lane) or [launch.command_name()]
 
-    def plan(self, group: str, results: Results) -> Iterator[Stream]:
+    def plan(self, group: str, results: Results) -> Iterator[Stream | Outcome]:
         lanes, ended = self.pipeline.samples[group].lanes, results[STREAM]
         stamps = list(map(self.stamp, lanes))
         is_same = [stamp == ended.get(str(number), {}).get("stamp") for number, stamp in enumerate(stamps)]
@@ -105,18 +105,22 @@ class Align(MakeChunks, QueuedStage[ReadsPipeline]):
             is_aligned = count == len(checksums[number])
             self._needs_index |= not is_aligned
             if not (is_aligned and is_same[number]):
-                yield self.stream(LaneToRead(group, number, lane, stamps[number], checksums[number], count))
+                source = LaneToRead(group, number, lane, stamps[number], checksums[number], count)
+                yield from self.stream(source, results)
 
-    def stream(self, source: LaneToRead) -> Stream:
+    def stream(self, source: LaneToRead, results: Results) -> Iterator[Stream | Outcome]:
         pipes = [file for file in source.lane.files if isinstance(file, Path) and not file.is_file()]
-        if pipes and launch.is_relaunch():
-            raise Stopped(
-                f"the launch was lost while it read the pipe {pipes[0]}, which cannot be read again. "
-                "The same command resumes the job, if the pipe is fed from its start."
-            )
+        if pipes:
+            opened = source.key._replace(stage="pipe")
+            if results[opened.stage].get(opened.task) == source.stamp and launch.is_relaunch():
+                raise Stopped(
+                    f"the launch was lost while it read the pipe {pipes[0]}, which cannot be read again. "
+                    "The same command resumes the job, if the pipe is fed from its start."
+                )
+            yield Outcome(opened, source.stamp)
         size = None if pipes else sum(filter(None, file_sizes(source.lane)))
         read = partial(_stream, source, self.aligner.chunk_bases, self.options.quality_offset, self.job.out)
-        return Stream(read, size, stays_on_root=bool(pipes))  # Only the root is sure to be on a pipe's host.
+        yield Stream(read, size, stays_on_root=bool(pipes))  # Only the root is sure to be on a pipe's host.
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:

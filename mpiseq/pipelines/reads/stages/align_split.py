@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
-from itertools import count
+from functools import cached_property, partial
+from itertools import accumulate, count
 from pathlib import Path
 from typing import Any
 
 from isal.isal_zlib import crc32
 
+from mpiseq.engine.stage import Results
 from mpiseq.engine.tasks import Outcome, Stream, Task
 from mpiseq.errors import InputError, cannot_resume
 from mpiseq.formats.fastq.reads import Reads
@@ -41,11 +42,18 @@ class AlignSplit(Align):
     def stamp(self, lane: Lane) -> list[Any]:
         return [self.pipeline.split.manifest.id]
 
-    def stream(self, source: LaneToRead) -> Stream:
-        owners = [name for name, sample in self.pipeline.samples.items() for _ in sample.lanes]
-        place = owners.index(source.sample) + source.number
+    @cached_property
+    def _first_lanes(self) -> dict[str, int]:
+        """Each sample's, in the manifest."""
+        samples = self.pipeline.samples
+        return dict(
+            zip(samples, accumulate((len(one.lanes) for one in samples.values()), initial=0), strict=False)
+        )
+
+    def stream(self, source: LaneToRead, results: Results) -> Iterator[Stream]:
+        place = self._first_lanes[source.sample] + source.number
         listed = self.pipeline.split.manifest.lanes[place]
-        return Stream(
+        yield Stream(
             partial(self._tasks, source, place),
             listed.chunks if listed.complete else None,
             stays_on_root=True,

@@ -59,16 +59,16 @@ class Call(QueuedStage[ReadsPipeline]):
         job, region = self.job, source.region
         visit = Visit(self.pipeline.samples[source.sample], region, source.inputs, dict(source.notes))
         first, *others = (tool for tool in self.steps_of(RegionTool) if tool.is_used)
-        # Tools may go over the records many times. The first goes over them once, and that pass counts them.
-        counted = self._read(visit, source.blobs, is_counted=True)
-        again: Callable[[], Iterator[Records]] = partial(self._read, visit, source.blobs)
+        # The first tool goes over the records once, and that pass counts them. The others may go over them often.
+        first_pass = self._read(visit, source.blobs, is_counted=True)
+        later_passes: Callable[[], Iterator[Records]] = partial(self._read, visit, source.blobs)
         if others and region and region.size * job.threads.count <= job.budget.wave_bytes:
-            again = partial(iter, list(counted))
-            counted = again()
+            held = list(first_pass)
+            first_pass, later_passes = iter(held), partial(iter, held)
         with job.store.open_log(source.sample, "pieces") as writer:
-            first.run(visit, lambda: counted, writer)
+            first.run(visit, lambda: first_pass, writer)
             for tool in others:
-                tool.run(visit, again, writer)
+                tool.run(visit, later_passes, writer)
             return {**visit.notes, "statistics": writer.end_blob(visit.statistics.to_bytes())}
 
     def _read(self, visit: Visit, blobs: Iterable[Blob], is_counted: bool = False) -> Iterator[Records]:

@@ -50,6 +50,11 @@ class Sort(CollectiveStage[ReadsPipeline]):
             ],
         }
 
+    def revisions(self) -> Settings:
+        """A later stage's step may have come to need more padding."""
+        steps = (part for part in self.pipeline.parts if isinstance(part, RegionStep))
+        return {**super().revisions(), **{name: n for step in steps for name, n in step.revisions().items()}}
+
     def run(self, groups: Mapping[str, Results]) -> Iterator[Outcome]:
         job = self.job
         self.pipeline.regions = {sample: self._cut_regions(results) for sample, results in groups.items()}
