@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from mpiseq.simulation import simulate_demo
-from tests.blasting import make_small_set
-from tests.jobs import mpiseq, reads_of
+from tests.helpers.blasting import make_small_set
+from tests.helpers.jobs import mpiseq, reads_of
 
 
 @pytest.fixture(scope="session")

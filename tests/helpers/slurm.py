@@ -1,0 +1,137 @@
+"""A real one-node Slurm, in a network namespace of its own."""
+
+import contextlib
+import os
+import secrets
+import socket
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import jobs
+from tests.helpers.support import require
+
+_CONFIGURATION = """\
+ClusterName=test
+SlurmctldHost={host}(127.0.0.1)
+SlurmUser=root
+AuthInfo=socket={folder}/munge.sock
+StateSaveLocation={folder}/state
+SlurmdSpoolDir={folder}/spool
+SlurmctldPidFile={folder}/slurmctld.pid
+SlurmdPidFile={folder}/slurmd.pid
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SchedulerParameters=batch_sched_delay=0,sched_interval=1,sched_min_interval=0
+SlurmdParameters=config_overrides
+ReturnToService=2
+NodeName={host} NodeAddr=127.0.0.1 CPUs=4 RealMemory=8000
+PartitionName=long Nodes={host} Default=YES State=UP
+PartitionName=short Nodes={host} MaxTime=60 State=UP
+PartitionName=closed Nodes={host} MaxTime=30 State=DOWN
+"""
+# Credentials that were made before a requeue are revoked until this has passed.
+_SECONDS_BEFORE_RESTART = 2
+
+
+@dataclass
+class Slurm:
+    enter: list[str]
+    """Goes before a command that is to reach this Slurm."""
+
+    def run(self, *command, env=None):
+        done = subprocess.run(
+            [*self.enter, *map(str, command)],
+            capture_output=True,
+            text=True,
+            timeout=jobs.TIMEOUT,
+            env=jobs.environment(**env or {}),
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout.strip()
+
+    def mpiseq(self, *arguments, status=0, **options):
+        done = jobs.mpiseq(*arguments, launcher=self.enter, status=status, **options)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    def field(self, job, name):
+        return self.run("squeue", "--noheader", "--states=all", f"--jobs={job}", f"--Format={name}:100")
+
+    def wait_for(self, job, *states):
+        jobs.wait_for(lambda: time.sleep(0.1) or self.field(job, "State") in states)
+
+    def hasten(self, job):
+        """Skip the two minutes that a requeued job waits."""
+        self.wait_for(job, "PENDING")
+        self.run("scontrol", "update", f"job={job}", f"StartTime=now+{_SECONDS_BEFORE_RESTART}")
+
+    def cancel_all(self):
+        self.run("scancel", "--user=root")
+        jobs.wait_for(lambda: not self.run("squeue", "--noheader") or time.sleep(0.1))
+
+
+@contextlib.contextmanager
+def one_node_slurm():
+    if os.geteuid():
+        pytest.skip("starting Slurm needs root")
+    for program in ("munged", "slurmctld", "slurmd", "sbatch", "ip", "nsenter", "unshare"):
+        require(program)
+    with contextlib.ExitStack() as stack:
+        # Not under pytest's folder, as the path of a socket must be short.
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm-")))
+        log = stack.enter_context((folder / "log").open("w"))
+
+        def start(*command):
+            process = stack.enter_context(subprocess.Popen(command, stdout=log, stderr=log, cwd=folder))
+            stack.callback(process.terminate)
+            return process
+
+        def wait_until(condition, *daemons):
+            deadline = time.monotonic() + 60
+            while not condition():
+                is_well = time.monotonic() < deadline and all(daemon.poll() is None for daemon in daemons)
+                assert is_well, (folder / "log").read_text()
+                time.sleep(0.1)
+
+        for name in ("state", "spool"):
+            (folder / name).mkdir()
+        (folder / "key").touch(0o600)
+        (folder / "key").write_bytes(secrets.token_bytes(128))
+        host = socket.gethostname().partition(".")[0]
+        (folder / "slurm.conf").write_text(_CONFIGURATION.format(host=host, folder=folder))
+
+        holder = start("unshare", "--net", "sleep", "infinity")
+        namespace = Path(f"/proc/{holder.pid}/ns/net")
+        wait_until(lambda: Path(f"/proc/{holder.pid}/comm").read_text() == "sleep\n", holder)
+        slurm = Slurm(["nsenter", f"--net={namespace}", "env", f"SLURM_CONF={folder}/slurm.conf"])
+        slurm.run("ip", "link", "set", "lo", "up")
+        # getaddrinfo's AI_ADDRCONFIG does not count 127.0.0.1 as an address.
+        slurm.run("ip", "address", "add", "127.0.0.2/8", "dev", "lo")
+
+        files = {"key-file": "key", "socket": "munge.sock", "pid-file": "munge.pid", "seed-file": "seed"}
+        munge = start(*slurm.enter, "munged", "-F", "-f", *(f"--{k}={folder / v}" for k, v in files.items()))
+        wait_until((folder / "munge.sock").exists, munge)
+        daemons = [start(*slurm.enter, daemon, "-D") for daemon in ("slurmctld", "slurmd")]
+        sinfo = [*slurm.enter, "sinfo", "--noheader", "--partition=long", "--format=%T"]
+        wait_until(lambda: subprocess.run(sinfo, capture_output=True).stdout == b"idle\n", *daemons)
+        stack.callback(slurm.cancel_all)
+        yield slurm
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with one_node_slurm() as slurm:
+        yield slurm
+
+
+@pytest.fixture
+def slurm(cluster):
+    yield cluster
+    cluster.cancel_all()

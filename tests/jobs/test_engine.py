@@ -1,0 +1,204 @@
+import errno
+import json
+import random
+import subprocess
+import sys
+import threading
+import zlib
+
+import numpy as np
+import pytest
+
+from mpiseq.engine.checkpoint import FILE_NAME, Checkpoint, Ledger
+from mpiseq.engine.queue import ranks_across_hosts
+from mpiseq.engine.store import Store
+from mpiseq.engine.tasks import Key
+from mpiseq.engine.waves import plan_waves
+from mpiseq.errors import DamageError, InputError, UsageError
+from mpiseq.system import children
+from mpiseq.system.budget import fair_threads
+from mpiseq.system.spill import Partitions
+from tests.helpers import jobs
+
+
+def run_program(name, ranks, out):
+    command = [*jobs.mpich(ranks), sys.executable, "-m", "tests.helpers.engine_programs", name, out]
+    return subprocess.run(
+        command, capture_output=True, text=True, timeout=jobs.TIMEOUT, env=jobs.environment()
+    )
+
+
+def result_of(name, ranks, out):
+    done = run_program(name, ranks, out)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return json.loads((out / "result.json").read_text())
+
+
+@pytest.mark.parametrize("ranks", [1, 4])
+def test_every_ranks_tasks_run_once_and_every_rank_works(ranks, tmp_path):
+    results = result_of("queue", ranks, tmp_path)
+    assert sorted(number for number, _ in results) == list(range(30 * ranks))
+    assert {rank for _, rank in results} == set(range(ranks))
+
+
+def test_a_reader_is_given_no_task_while_others_are_free(tmp_path):
+    runners = result_of("slow_stream", 3, tmp_path)
+    assert len(runners) == 10 and runners.count(0) <= 2  # Under load, the others may be late to join.
+
+
+def test_streams_go_to_one_host_after_another():
+    assert ranks_across_hosts(list("aaabbc")) == [0, 3, 5, 1, 4, 2]
+    assert ranks_across_hosts(list("abab")) == [0, 1, 2, 3]
+
+
+def test_the_rank_that_ran_a_task_tidies_up_after_it_is_in_the_checkpoint(tmp_path):
+    by_rank = result_of("tidy", 3, tmp_path)
+    assert all(by_rank) and [was_recorded for own in by_rank for was_recorded in own] == [True] * 20
+
+
+def test_only_what_one_rank_does_alone_counts_as_serial(tmp_path):
+    found = result_of("accounting", 2, tmp_path)
+    assert found["before work"] == pytest.approx(0.1, abs=0.04)
+    assert found["work"] == pytest.approx(0.2, abs=0.04)
+    assert [rank["cpu_accounts"]["per_rank"] for rank in found["ranks"]] == pytest.approx([0.1] * 2, abs=0.04)
+
+
+def test_a_child_that_is_still_running_counts_in_the_cpu_time():
+    burn = "import time\nwhile time.process_time() < 0.3: pass\nprint(flush=True)\ntime.sleep(99)"
+    before = children.cpu_seconds()
+    with children.child([sys.executable, "-c", burn], stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        running = children.cpu_seconds() - before
+    assert 0.25 < running <= children.cpu_seconds() - before + 0.03 < running + 0.2
+
+
+def test_exchange_keeps_order_and_bounds_when_all_address_one_rank(tmp_path):
+    rounds = result_of("exchange", 4, tmp_path)
+    assert max(sum(size for _, _, size in parcels) for parcels in rounds) <= 2500
+    for sender in range(4):
+        assert [number for parcels in rounds for rank, number, _ in parcels if rank == sender] == list(
+            range(5 * sender)
+        )
+
+
+@pytest.mark.parametrize("program", ["crash_in_task", "crash_before_collective", "crash_everywhere"])
+def test_an_error_on_any_rank_is_one_message(program, tmp_path):
+    done = run_program(program, 3, tmp_path)
+    assert done.returncode == 1
+    assert done.stderr.count("mpiseq: error: unexpected ZeroDivisionError") == 1
+    assert "Traceback" not in done.stderr and "BAD TERMINATION" not in done.stdout
+
+
+def test_checkpoint_survives_torn_and_damaged_lines(tmp_path):
+    checkpoint = Checkpoint(tmp_path)
+    for task in "abc":
+        checkpoint.record(Key("S", "align", task), {"size": 100})
+    checkpoint.close()
+    path = tmp_path / FILE_NAME
+    path.write_bytes(path.read_bytes().replace(b"100", b"101", 1)[:-9])
+    checkpoint = Checkpoint(tmp_path)
+    checkpoint.record(Key("S", "align", "d"), 1)
+    assert Ledger(path).results("S", "align") == {"b": {"size": 100}, "d": 1}
+
+
+def test_checkpoint_lines_end_with_the_crc_of_the_rest(tmp_path):
+    Checkpoint(tmp_path).record(Key("é", "align", "a"), {"crc32": 1, "name": ',"crc32":'})
+    for line in (tmp_path / FILE_NAME).read_text().splitlines():
+        entry = json.loads(line)
+        assert entry.pop("crc32") == zlib.crc32(json.dumps(entry, separators=(",", ":")).encode())
+    assert Ledger(tmp_path / FILE_NAME).results("é", "align") == {"a": entry["result"]}
+
+
+def test_a_slow_sync_holds_up_no_line_and_its_failure_is_not_lost(tmp_path, monkeypatch):
+    may_end = threading.Event()
+
+    def fsync(_):
+        assert may_end.wait(jobs.TIMEOUT)
+        monkeypatch.undo()
+        raise OSError(errno.ENOSPC, "full")
+
+    monkeypatch.setattr("os.fsync", fsync)
+    monkeypatch.setattr("mpiseq.engine.checkpoint._SECONDS_BETWEEN_SYNCS", 0)
+    checkpoint = Checkpoint(tmp_path)
+    checkpoint.record(Key("S", "align", "a"), 1)
+    assert Ledger(tmp_path / FILE_NAME).results("S", "align") == {"a": 1}
+    may_end.set()
+    with pytest.raises(OSError, match="full"):
+        checkpoint.sync()
+
+
+def test_settings_may_change_only_where_no_work_rests_on_them(tmp_path):
+    checkpoint = Checkpoint(tmp_path)
+    checkpoint.agree("S", {"first": {"-a": 1}, "second": {"-b": 1}, "third": {"-c": 1}})
+    checkpoint.record(Key("S", "second", "x"), None)
+    checkpoint.agree("S", {"first": {"-a": 1}, "second": {"-b": 1}, "third": {"-c": 2}})
+    with pytest.raises(UsageError, match="-a was 1 and is now 2"):
+        checkpoint.agree("S", {"first": {"-a": 2}, "second": {"-b": 1}, "third": {"-c": 2}})
+
+
+def test_a_later_checkpoint_format_is_refused(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("mpiseq.engine.checkpoint.VERSION", 99)
+        Checkpoint(tmp_path).close()
+    with pytest.raises(InputError, match="later mpiseq"):
+        Checkpoint(tmp_path)
+
+
+def test_the_store_notices_damage(tmp_path):
+    store = Store(tmp_path, "w")
+    first, second, third = store.append("S", "log", b"first", b"second", b"third")
+    path = tmp_path / first["file"]
+    (other,) = store.append("S", "other", b"other")
+    assert store.read_all([third, other, first]) == [b"third", b"other", b"first"]
+    assert (store.take_bytes_written(), store.take_bytes_written()) == (21, 0)
+    path.write_bytes(b"firstsecOndthi")
+    for damaged in (second, third):
+        with pytest.raises(DamageError):
+            store.read_all([first, damaged])
+    assert store.read(first) == b"first"
+    assert not store.is_intact(second) and not store.is_intact(third)
+    path.unlink()
+    with pytest.raises(DamageError, match="missing or damaged"):
+        store.read(first)
+
+
+@pytest.mark.parametrize("memory", [10, 10**6])
+def test_partitions_keep_their_pieces_in_order(memory, tmp_path):
+    partitions = Partitions(3, memory, tmp_path)
+    for number in range(100):
+        partitions.add(number % 3, np.array([number], np.uint8))
+    assert [np.concatenate(list(partitions.drain(p))).tolist() for p in range(3)] == [
+        list(range(p, 100, 3)) for p in range(3)
+    ]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_waves_hold_each_pending_item_once_within_capacity(seed):
+    rng = random.Random(seed)
+    sizes = [rng.choice([0, 5, 20, 150]) for _ in range(60)]
+    pending = [item for item in range(60) if rng.random() < 0.9]
+    waves = plan_waves(sizes, pending, 3, 100)
+    assert [item for wave in waves for run in wave for item in run] == pending
+    assert all(len(wave) <= 3 for wave in waves)
+    assert all(len(run) == 1 or sum(sizes[item] for item in run) <= 100 for wave in waves for run in wave)
+
+
+def test_one_wave_is_shared_evenly():
+    assert [list(map(len, wave)) for wave in plan_waves([10] * 40, range(40), 4, 10**6)] == [[10] * 4]
+
+
+def test_waves_that_would_be_too_many_outgrow_memory():
+    assert len(plan_waves([10] * 1280, range(1280), 2, 100)) == 64
+    assert len(plan_waves([10] * 12800, range(12800), 2, 100)) == 16
+
+
+def test_threads_are_a_fair_share_of_cores():
+    node = set(range(12))
+    assert fair_threads(node, [node] * 3, None) == 4
+    assert fair_threads({0, 1}, [{0, 1}, {2, 3, 4}], None) == 2
+    assert fair_threads(node, [node] * 2, quota=4.0) == 2
+    assert fair_threads({0}, [{0}] * 7, None) == 1
+
+
+def test_a_rank_that_is_slow_to_exit_is_not_killed(tmp_path):
+    assert result_of("slow_exit", 3, tmp_path) == "rank 1 was left to finish"

@@ -1,0 +1,59 @@
+"""The tests of the haplotype caller and the index builder again, under AddressSanitizer and UBSan."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from mpiseq.reference.building import _native as builder
+from mpiseq.tools.callers.haplotype import _native as caller
+from tests.helpers.jobs import ROOT, environment
+from tests.helpers.support import require
+
+SANITIZE = "-fsanitize=address,undefined -fno-sanitize-recover=all"
+
+
+@pytest.mark.parametrize(
+    ("native", "tests"),
+    [
+        (
+            caller,
+            [
+                "tests/unit/tools/callers/test_pair_hmm.py",
+                "tests/unit/tools/callers/test_haplotype_caller.py",
+            ],
+        ),
+        (builder, ["tests/unit/reference/test_index_building.py"]),
+    ],
+    ids=["caller", "builder"],
+)
+def test_the_native_code_runs_clean(native, tests, tmp_path, data):
+    for name in "mpiseq", "tests", "benchmarks":
+        shutil.copytree(ROOT / name, tmp_path / name)
+    for name in "setup.py", "setup.cfg", "README.md":
+        shutil.copy(ROOT / name, tmp_path)
+    module = tmp_path / Path(native.__file__).relative_to(ROOT)
+    module.unlink()
+    for source in tmp_path.rglob("*.pyx"):
+        if source.parent != module.parent:
+            source.unlink()
+
+    def run(*command, **variables):
+        variables = environment(PYTHONPATH=str(tmp_path), **variables)
+        done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout.strip()
+
+    run(sys.executable, "setup.py", "build_ext", "--inplace", CFLAGS=SANITIZE, LDFLAGS=SANITIZE)
+    assert b"__asan_report_load" in module.read_bytes()
+    sanitized = {
+        "LD_PRELOAD": run(require("gcc"), "-print-file-name=libasan.so"),
+        "ASAN_OPTIONS": "detect_leaks=0",  # Python never frees its own objects.
+        "PYTHONMALLOC": "malloc",
+    }
+    assert run(sys.executable, "-c", f"import {native.__name__} as m; print(m.__file__)", **sanitized) == str(
+        module
+    )
+    run(sys.executable, "-m", "pytest", "--capture=sys", "--no-skips", *tests, **sanitized)

@@ -1,0 +1,248 @@
+"""The model of a job's time, the costs that feed it, and the benchmarks that check it."""
+
+import gzip
+import math
+import random
+from dataclasses import replace
+
+import pytest
+
+from benchmarks import dispatch, serial
+from benchmarks.model import check_run, depth_table
+from mpiseq.errors import InputError
+from mpiseq.planning import model
+from mpiseq.planning.costs import Calling, Costs, StageCost, default_costs, save_default_costs
+from mpiseq.planning.model import Cluster, Work, cores_fed, predict
+from tests.helpers import jobs
+
+COSTS = Costs(
+    bases=10**9,
+    chunks=500,
+    start_seconds=1,
+    input_bytes=10**9,
+    record_bytes=2 * 10**9,
+    output_bytes=10**9,
+    inflating_seconds=4,
+    handing_out_seconds=1,
+    stages={
+        "align": StageCost(200, stored_bytes=10**9),
+        "duplicates": StageCost(2),
+        "sort": StageCost(20, stored_bytes=10**9),
+        "recalibrate": StageCost(),
+        "call": StageCost(40, stored_bytes=10**9),
+        "gather": StageCost(1),
+    },
+)
+GENOME = Work(100e9, lanes=8, index_bytes=10e9)
+ENDLESS = {"disk_bytes_per_second": math.inf, "link_bytes_per_second": math.inf, "seconds_to_open": 0}
+
+
+def step(name, work, cluster, costs=COSTS):
+    (found,) = (step for step in predict(costs, work, cluster).steps if step.name == name)
+    return found
+
+
+def test_a_few_cores_share_the_cpu_time():
+    found = predict(COSTS, GENOME, Cluster(16, 1, 1, rank_memory=8 << 30, **ENDLESS))
+    assert found.cpu_seconds == pytest.approx(26_300)
+    assert found.seconds == pytest.approx(26_300 / 16, rel=0.04)
+    assert found.bottleneck == model.CORES
+
+
+def test_one_gzip_pair_is_limited_by_inflating_and_eight_lanes_are_not():
+    cluster, pair = Cluster(400, 10, 4, **ENDLESS), replace(GENOME, lanes=1)
+    assert step("align", pair, cluster).seconds == pytest.approx(200)
+    assert predict(COSTS, pair, cluster).bottleneck == "reading the input, in align"
+    assert step("align", GENOME, cluster).seconds == pytest.approx(50, rel=0.03)
+    assert [cores_fed(COSTS, replace(GENOME, lanes=n)) for n in (1, 8, None)] == [100, 800, math.inf]
+
+
+def test_disk_and_links_limit_what_moves():
+    many, few = Cluster(1000, 50, 4), Cluster(1000, 2, 4)
+    assert step("start", GENOME, many).seconds_by_limit == {model.LATENCY: 11, model.DISK: 100}
+    assert step("start", GENOME, few).seconds_by_limit == {model.LATENCY: 11, model.NETWORK: 8}
+    assert step("gather", GENOME, many).seconds_by_limit[model.DISK] == 40
+    # Each node reads and writes 50 GB, and sends half of the 100 GB of text that it inflates.
+    assert step("align", GENOME, few).seconds_by_limit[model.NETWORK] == 80
+
+
+def test_serial_work_is_named_when_it_is_the_limit():
+    costs = replace(
+        COSTS, stages={**COSTS.stages, "call": StageCost(40, serial_seconds=3, planning_seconds=1)}
+    )
+    assert step("call", GENOME, Cluster(400, 10, 4), costs).seconds == 400
+    assert predict(costs, GENOME, Cluster(400, 10, 4)).bottleneck == "one rank's work, in call"
+
+
+def test_no_job_beats_its_cores_and_faster_hardware_never_slows_one():
+    rng = random.Random(1)
+    for _ in range(500):
+        work = Work(rng.choice([0, 10 ** rng.uniform(2, 12)]), rng.choice([None, 1, 3, 50]), 10e9)
+        nodes, ranks, threads = (rng.randint(1, top) for top in (40, 8, 8))
+        cluster = Cluster(nodes * ranks * threads, nodes, threads)
+        costs = default_costs(rng.choice(["haplotype", "bcftools", "gatk"]))
+        found = predict(costs, work, cluster)
+        assert 0 <= found.efficiency < 1 and found.bottleneck
+        assert predict(costs, work, replace(cluster, **ENDLESS)).seconds <= found.seconds
+
+
+def test_saved_costs_come_back(tmp_path):
+    path, other = tmp_path / "costs.json", replace(COSTS, chunks=7)
+    save_default_costs("bcftools", COSTS, path)
+    save_default_costs("haplotype", other, path)
+    assert [default_costs(name, path) for name in ("haplotype", "gatk")] == [other, COSTS]
+
+
+HUMAN = replace(
+    COSTS,
+    reference_bases=3 * 10**8,
+    index_seconds=6,
+    known_sites_bytes=10**8,
+    sites=StageCost(10, stored_bytes=10**7),
+    calling=Calling(3 * 10**8, time_share=0.5, variant_bytes=2 * 10**8, variant_share=1, is_gvcf=True),
+)
+SHALLOW = Work(1e9, 1, 1e9, reference_bases=3e8, called_bases=3e8, known_sites_bytes=1e8, is_gvcf=True)
+
+
+def test_more_reads_do_not_scale_what_follows_the_reference():
+    cluster, deep = Cluster.one_machine(2, 1, 8 << 30), replace(SHALLOW, bases=1e10)
+    assert step("start", deep, cluster, HUMAN).seconds == 1 + 1 + 6
+    assert step("start", replace(deep, reference_bases=1e8), cluster, HUMAN).seconds == 1 + 1 + 2
+    cpu = {found.name: found.cpu_seconds for found in predict(HUMAN, deep, cluster).steps}
+    assert (cpu["sites"], cpu["align"], cpu["call"]) == (10, 2000, 20 + 200)
+    assert model.disk_use(HUMAN, SHALLOW) == model.DiskUse(1e9, 3e9 + 1e7)
+    assert model.disk_use(HUMAN, deep) == model.DiskUse(8.2e9, 1e10 + 2 * 8.2e9 + 1e7)
+
+
+def test_a_job_without_gvcf_or_known_sites_does_not_pay_for_them():
+    plain = replace(SHALLOW, is_gvcf=False, known_sites_bytes=0)
+    cpu = {found.name: found.cpu_seconds for found in predict(HUMAN, plain, Cluster(1, 1, 1)).steps}
+    assert "sites" not in cpu and cpu["call"] == 20
+    assert model.disk_use(HUMAN, plain).results == 8e8
+
+
+def test_one_machine_waits_as_the_measured_one_did():
+    costs = replace(COSTS, stages={**COSTS.stages, "call": StageCost(40, idle_seconds=20)})
+    assert step("call", SHALLOW, Cluster.one_machine(2, 1, None), costs).seconds == 30
+    assert step("call", SHALLOW, Cluster(2, 2, 1), costs).seconds < 22
+
+
+@pytest.mark.parametrize(("deep_records", "share"), [(100, 0.5), (10, 0)])
+def test_two_depths_tell_the_cost_of_length_from_that_of_reads(deep_records, share):
+    def sums(length, records):
+        return {
+            "reference_bases": length,
+            "record_bytes": records,
+            "seconds": length + records,
+            "variant_bytes": 3 * records,
+        }
+
+    calling = {"shallow": sums(999, 900), "deep": sums(1, deep_records)}
+    found = Calling.of_run({"calling": calling, "options": {"caller": {"gvcf": True}}})
+    assert (found.time_share, found.variant_share) == pytest.approx((share, 0))
+
+
+def test_every_caller_aligns_at_the_cost_of_the_largest_reference(tmp_path):
+    path = tmp_path / "costs.json"
+    small = replace(COSTS, bases=10**8, stages={"align": StageCost(5), "call": StageCost(9)})
+    save_default_costs("bcftools", small, path)
+    save_default_costs("haplotype", HUMAN, path)
+    assert default_costs("haplotype", path) == HUMAN
+    stages = default_costs("bcftools", path).stages
+    assert (stages["align"].cpu_seconds, stages["call"].cpu_seconds) == (200, 90)
+
+
+@pytest.fixture(scope="module")
+def three_lanes(simulated, tmp_path_factory):
+    """The OUT of a job on three ranks."""
+    folder = tmp_path_factory.mktemp("lanes")
+    rows = ["sample,lane,fastq_1,fastq_2"]
+    for mate in (1, 2):
+        lines = gzip.decompress((simulated / f"reads_{mate}.fq.gz").read_bytes()).splitlines(keepends=True)
+        for lane in range(3):
+            text = b"".join(lines[lane * 12_000 : (lane + 1) * 12_000])
+            (folder / f"{lane}_{mate}.fq.gz").write_bytes(gzip.compress(text, 1))
+    rows += [f"S,{lane},{folder}/{lane}_1.fq.gz,{folder}/{lane}_2.fq.gz" for lane in range(3)]
+    (folder / "sheet.csv").write_text("\n".join(rows))
+    reads = ["-r", simulated / "ref.fa", "--samples", folder / "sheet.csv", "--chunk-bases", "30k"]
+    jobs.mpiseq("run", *reads, "-n", 3, "--threads", 1, "--caller", "haplotype", "-o", folder / "out")
+    return folder / "out"
+
+
+def test_lanes_are_read_by_different_ranks_at_once(three_lanes):
+    ranks = jobs.run_json(three_lanes)["stages"]["align"]["ranks"]
+    assert all(rank["cpu_accounts"]["inflating"] > 0 for rank in ranks)
+    lanes = [key.task.partition(".")[0] for key in jobs.finished_tasks(three_lanes, "align")]
+    assert set(lanes[: len(lanes) // 2]) == set(lanes[len(lanes) // 2 :]) == {"0", "1", "2"}
+
+
+def test_costs_are_those_of_the_run(three_lanes):
+    run = jobs.run_json(three_lanes)
+    costs = Costs.of_run(run)
+    assert costs.bases == 3 * 3000 * 300
+    assert costs.input_bytes == sum(path.stat().st_size for path in three_lanes.parent.glob("*.gz"))
+    outputs = sum((three_lanes / name).stat().st_size for name in ("S.bam", "S.vcf.gz"))
+    assert costs.output_bytes == pytest.approx(outputs, rel=0.01)
+    assert costs.stages["call"].stored_bytes == pytest.approx(outputs, rel=0.1)
+    assert 0 < costs.stages["align"].serial_seconds < costs.stages["align"].cpu_seconds / 4
+    assert check_run(costs, run).measured == run["seconds"] - sum(run["step_seconds"].values())
+    run["stages"]["align"]["tasks"] -= 1
+    with pytest.raises(InputError, match="never resumed"):
+        Costs.of_run(run)
+
+
+def test_run_json_has_task_times_the_start_and_the_peak_of_disk(three_lanes):
+    run = jobs.run_json(three_lanes)
+    align, costs = run["stages"]["align"], Costs.of_run(run)
+    times = align["task_seconds"]
+    assert 0 < times["median"] <= times["longest"] < align["seconds"]
+    assert times["longest_task"] in {f"S {key.task}" for key in jobs.finished_tasks(three_lanes, "align")}
+    assert run["stages"]["sort"]["task_seconds"] is None
+    assert run["launch_seconds"] > 0
+    assert (
+        0 < run["first_aligned_seconds"] - run["launch_seconds"] - align["start_seconds"] < align["seconds"]
+    )
+    assert costs.calling.called_bases == costs.reference_bases == 200_000
+    assert model.disk_use(costs, Work(costs.bases, 3, 0)).peak == pytest.approx(
+        run["peak_out_bytes"], rel=0.05
+    )
+    assert "Modelled: 30x" in depth_table(costs, run, 30)
+
+
+def test_a_run_json_of_an_earlier_release_calibrates(three_lanes):
+    run = jobs.run_json(three_lanes)
+    for name in ("step_seconds", "reference_bases", "index_load_seconds", "calling", "peak_out_bytes"):
+        del run[name]
+    costs = Costs.of_run(run)
+    assert costs.calling == Calling() and costs.start_seconds > run["stages"]["align"]["start_seconds"]
+    assert check_run(costs, run).modelled > costs.start_seconds
+
+
+def test_serial_work_is_split_into_fixed_and_growing():
+    def run(size):
+        ranks = [{"cpu_seconds": 20 * size, "cpu_accounts": {"inflating": size}}]
+        return {
+            "samples": {"S": {"counts": {"bases": 1000 * size}}},
+            "stages": {"align": {"ranks": ranks}},
+            "serial_seconds": {"before align": 5, "align": 1 + 0.5 * size},
+        }
+
+    found = {name: (line.fixed, line.growing) for name, line in serial.lines(run(1), run(10)).items()}
+    assert found == {
+        "before align": (5, 0),
+        "align": (1, 5),
+        "total": (6, 5),
+        "stream": (0, 10),
+        "all": (0, 200),
+    }
+
+
+def test_a_step_that_shrank_hides_no_growth():
+    steps = {"before sites": (9, 1), "align": (1, 10), "sort": (10, 1), "all": (100, 1000)}
+    assert serial.growing_share({name: serial.Line(*times, 10) for name, times in steps.items()}) == 0.01
+
+
+def test_the_dispatch_benchmark_runs_every_task():
+    found = dispatch.measure(ranks=3, tasks_per_rank=4, task_seconds=0.05)
+    assert (found.ranks, found.tasks) == (3, 12)
+    assert 0 < found.efficiency < 1 and found.root_cpu_seconds > 0

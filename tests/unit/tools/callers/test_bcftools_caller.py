@@ -1,0 +1,359 @@
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from pathlib import Path
+
+import pysam
+import pytest
+
+from mpiseq.errors import ToolError, UsageError
+from mpiseq.formats.contigs import Interval
+from mpiseq.tools.callers import CallerOptions, make_caller, windows
+from mpiseq.tools.callers.base import CallStats
+from mpiseq.tools.callers.bcftools.fields import FIELDS
+from tests.helpers.calling import (
+    align,
+    call_at,
+    genotypes,
+    header_of,
+    load,
+    open_reference,
+    other,
+    plain_bcftools,
+    random_bases,
+    region,
+    rows,
+    single_reads,
+    tiles,
+    whole,
+    write_reference,
+)
+from tests.helpers.support import sam
+
+
+@pytest.fixture
+def scratch(tmp_path):
+    folder = tmp_path / "scratch: it's ##idx## here"
+    folder.mkdir()
+    return folder
+
+
+@pytest.fixture
+def start_caller(scratch):
+    callers = []
+
+    def start(reference, **options):
+        callers.append(make_caller(CallerOptions(**options), reference, scratch))
+        return callers[-1]
+
+    yield start
+    for caller in callers:
+        caller.close()
+    assert not list(scratch.iterdir())
+
+
+@pytest.fixture
+def one_snp(tmp_path):
+    bases = random_bases(0, 300)
+    reference = write_reference(tmp_path, {"c": bases})
+    read = bases[100:150] + other(bases[150]) + bases[151:200]
+    return reference, single_reads(reference, (10, "c", 100, "100M", read))
+
+
+def call_in_tiles(caller, reference, records, size, ploidy=2):
+    regions = (region(records, [tile], ploidy) for tile in tiles(reference, size))
+    return [caller.call(piece) for piece in regions]
+
+
+@pytest.mark.parametrize("name", ["na12878-wgs", "na12878-lanes"])
+def test_real_reads_give_the_lines_of_plain_bcftools_cut_or_uncut(name, data, tmp_path, start_caller):
+    reference, bam = open_reference(data / name / "ref.fa"), data / name / "steps/markdup.bam"
+    caller, records = start_caller(reference, max_depth=0), load(bam)
+    uncut = caller.call(region(records, whole(reference)))
+    assert len(uncut) > 200
+    assert sorted(rows(uncut)) == plain_bcftools(tmp_path, reference.fasta, bam)
+    assert rows(*call_in_tiles(caller, reference, records, 2000)) == rows(uncut)
+
+    declared = {(field.column, field.key) for field in FIELDS}
+    with pysam.VariantFile(tmp_path / "raw.vcf") as plain:
+        used = {("INFO", key) for line in plain for key in line.info}
+    assert used | {("FORMAT", key) for line in rows(uncut) for key in line[8].split(":")} == declared
+
+
+@pytest.mark.parametrize(
+    ("mpileup", "call"),
+    [("-A -B --min-MQ 20 -m1 -F 0.001", "--prior 0.5"), ("-a FORMAT/ADF,FORMAT/SP,INFO/FS", "-a GP")],
+)
+def test_arguments_give_the_lines_of_plain_bcftools_with_them(mpileup, call, data, tmp_path, start_caller):
+    reference, bam = open_reference(data / "na12878-small/ref.fa"), data / "na12878-small/steps/markdup.bam"
+    caller, records = start_caller(reference, arguments=tuple(f"{mpileup} call {call}".split())), load(bam)
+    lines = rows(*call_in_tiles(caller, reference, records, 2000))
+    assert sorted(lines) == plain_bcftools(tmp_path, reference.fasta, bam, 2, mpileup, call)
+    assert lines != rows(start_caller(reference).call(region(records, whole(reference))))
+
+    header = caller.header("s").decode()
+    for line in lines:
+        assert all(f"##INFO=<ID={entry.split('=')[0]}," in header for entry in line[7].split(";"))
+        assert all(header.count(f"##FORMAT=<ID={key},") == 1 for key in line[8].split(":"))
+
+
+def test_thousands_of_targets_of_two_ploidies_get_the_lines_of_whole_runs(data, start_caller):
+    reference = open_reference(data / "na12878-small/ref.fa")
+    caller, task = (
+        start_caller(reference),
+        region(load(data / "na12878-small/steps/markdup.bam"), whole(reference)),
+    )
+    targets = tiles(reference, 50)
+    calls = call_at(caller, task, {1: targets[1::3], 2: targets[2::3]})
+    expected = [
+        line
+        for ploidy in (1, 2)
+        for line in rows(call_at(caller, task, {ploidy: whole(reference)}))
+        if (int(line[1]) - 1) // 50 % 3 == ploidy
+    ]
+    assert len(expected) > 20
+    assert rows(calls) == sorted(expected, key=lambda line: int(line[1]))
+
+
+@pytest.mark.parametrize(("name", "ploidy"), [("human-mito-deep", 2), ("sarscov2-amplicon", 1)])
+def test_deep_reads_give_the_same_lines_cut_or_uncut(name, ploidy, data, tmp_path, start_caller):
+    reference = open_reference(data / name / "ref.fa")
+    records = load(align(tmp_path, reference.fasta, *sorted((data / name).glob("reads_?.fq.gz"))))
+    caller = start_caller(reference)
+    uncut = caller.call(region(records, whole(reference), ploidy))
+    pieces = call_in_tiles(caller, reference, records, 2000, ploidy)
+    assert rows(*pieces) == rows(uncut) != []
+    assert sum((piece.stats for piece in pieces), CallStats()) == uncut.stats
+    assert uncut.stats.capped_reads > 1000
+    if name == "sarscov2-amplicon":
+        with pysam.VariantFile(data / name / "truth.vcf.gz") as truth:
+            expected = [(line.chrom, str(line.pos), ".", *line.alleles, "1") for line in truth]
+        assert genotypes(line for line in rows(uncut) if float(line[5]) >= 20) == expected
+
+
+def simulate(folder, seed, length, depth, insert):
+    """Noisy pairs, with slips and chimeras, from a diploid genome full of repeats and variants."""
+    rng = random.Random(seed)
+    pieces = [
+        random_bases(rng.random(), rng.randint(5, 80))
+        + random_bases(rng.random(), rng.randint(1, 4)) * rng.randint(1, 9)
+        for _ in range(length // 55)
+    ]
+    # A second copy of a stretch makes reads of low mapping quality.
+    reference = write_reference(folder, {"c": "".join(pieces), "copy": "".join(pieces[10:20])})
+
+    def mutate(piece):
+        at = rng.randrange(len(piece))
+        snp = piece[:at] + other(piece[at]) + piece[at + 1 :]
+        return rng.choices([piece, snp, piece[: -rng.randint(1, 6)], piece + piece[-4:]], [40, 4, 1, 1])[0]
+
+    shared = list(map(mutate, pieces))
+    haplotypes = ["".join(map(mutate, shared)) for _ in range(2)]
+
+    def sequence(template):
+        qualities = rng.choices([40, 30, 20, 8, 2], [60, 20, 12, 6, 2], k=100)
+        if rng.random() < 0.05:
+            at = rng.randrange(100)
+            template = template[:at] + rng.choice([template[at + 1 :], template[at - 1 :], template[::-1]])
+        bases = [
+            rng.choice("ACGT") if rng.random() < 2 * 10 ** (-quality / 10) else base
+            for base, quality in zip(template, qualities, strict=False)
+        ]
+        return f"{''.join(bases)}\n+\n{''.join(chr(33 + quality) for quality in qualities[: len(bases)])}\n"
+
+    with (folder / "1.fq").open("w") as first, (folder / "2.fq").open("w") as second:
+        for number in range(length * depth // 200):
+            haplotype, size = rng.choice(haplotypes), max(102, int(rng.gauss(insert, 40)))
+            fragment = haplotype[(start := rng.randrange(len(haplotype) - size)) : start + size]
+            first.write(f"@r{number}\n{sequence(fragment)}")
+            second.write(f"@r{number}\n{sequence(pysam.reverse_complement(fragment))}")
+    return reference, align(folder, reference.fasta, folder / "1.fq", folder / "2.fq")
+
+
+@pytest.mark.parametrize(
+    ("depth", "insert", "ploidy"), [(3, 170, 2), (10, 300, 1), (25, 170, 2), (120, 220, 2)]
+)
+def test_simulated_reads_give_the_lines_of_plain_bcftools(
+    depth, insert, ploidy, tmp_path, start_caller, monkeypatch
+):
+    monkeypatch.setattr(windows, "MAX_BASES", 3000)
+    reference, bam = simulate(tmp_path, depth, 500_000 // depth, depth, insert)
+    calls = start_caller(reference, max_depth=0).call(region(load(bam), whole(reference), ploidy))
+    assert calls.stats.snps > 5
+    assert calls.stats.indels > 2
+    assert sorted(rows(calls)) == plain_bcftools(tmp_path, reference.fasta, bam, ploidy)
+
+
+def test_a_quality_that_htslib_moves_between_gapped_mates_is_not_overlooked(tmp_path, start_caller):
+    # The reads are too long for BAQ, which would hide the effect.
+    left, right = random_bases(5, 176) + "A", random_bases(6, 600)
+    reference = write_reference(tmp_path, {"c": f"{left}TTTTTTGC{right}"})
+    lines = [
+        f"r8563 99 c 101 60 77M6D523M = 117 622 {left[100:]}CC{right[:521]} {'I' * 77}#{'I' * 522}",
+        f"r8563 147 c 117 60 62M6D538M = 101 -622 {left[116:]}TC{right[:537]} {'I' * 600}",
+    ]
+    header = header_of(reference)
+    (tmp_path / "mates.sam").write_text(str(header) + "\n".join(lines).replace(" ", "\t") + "\n")
+    expected = plain_bcftools(tmp_path, reference.fasta, tmp_path / "mates.sam")
+    assert ["184", ".", "G", "C"] in [line[1:5] for line in expected]
+    assert rows(start_caller(reference).call(region(sam(header, *lines), whole(reference)))) == expected
+
+
+def test_a_long_deletion_is_called_once_wherever_the_edge_falls(tmp_path, start_caller):
+    # The reads put the deletion at the right end of a repeat, so normalising moves it across edges.
+    left, unit, right = random_bases(1, 1999) + "T", random_bases(2, 39) + "A", random_bases(3, 2000)
+    reference = write_reference(tmp_path, {"c": left + unit * 2 + right})
+    haplotype = left + unit + right
+    kinds = [
+        (2, "c", start, f"{2040 - start}M40D{start + 200 - 2040}M", haplotype[start : start + 200])
+        for start in range(1900, 1950, 5)
+    ]
+    caller, records = start_caller(reference), single_reads(reference, *kinds)
+    uncut = caller.call(region(records, whole(reference)))
+    assert genotypes(rows(uncut)) == [("c", "2000", ".", "T" + unit, "T", "1/1")]
+    assert [values.tolist() for values in uncut.spans] == [[0], [1999], [2040]]
+    for edge in [*range(1400, 2700, 100), 1998, 1999, 2001, 2039, 2040, 2041, 2080]:
+        halves = [caller.call(region(records, [Interval(0, *half)])) for half in pairwise([0, edge, 4080])]
+        assert rows(*halves) == rows(uncut)
+
+
+def test_contig_ends_odd_names_and_a_core_of_many_intervals(tmp_path, start_caller):
+    names = ["HLA-A*01:01:1-5", "1", "0"]
+    sequences = {name: random_bases(name, 250_000 if name == "1" else 100) for name in names}
+    reference = write_reference(tmp_path, {name: bases.lower() for name, bases in sequences.items()})
+    places = [(names[0], 0), ("1", 0), ("1", 120_000), ("1", 249_900), ("0", 0)]
+    kinds = []
+    for name, start in places:
+        bases = sequences[name][start : start + 100]
+        kinds.append((6, name, start, "100M", other(bases[0]) + bases[1:99] + other(bases[99])))
+    caller, records = start_caller(reference), single_reads(reference, *kinds)
+
+    calls = caller.call(region(records, whole(reference)))
+    expected = [[name, str(start + offset)] for name, start in places for offset in (1, 100)]
+    assert [line[:2] for line in rows(calls)] == expected
+    assert calls.stats == CallStats(snps=10, transitions=10)
+    assert [calls.data[a:b] for a, b in pairwise(calls.offsets)] == calls.data.splitlines(keepends=True)
+    core = [Interval(0, 1, 100), Interval(1, 0, 99), Interval(1, 249_999, 250_000)]
+    assert rows(caller.call(region(records, core))) == [rows(calls)[index] for index in (1, 2, 7)]
+
+    (tmp_path / "calls.vcf").write_bytes(caller.header("a b") + calls.data)
+    with pysam.VariantFile(tmp_path / "calls.vcf") as file:
+        assert [line.samples["a b"]["GT"] for line in file] == [(1, 1)] * 10
+
+
+def test_overlapping_mates_count_once_and_unusable_reads_not_at_all(one_snp, start_caller):
+    reference, _ = one_snp
+    bases = reference.fetch(Interval(0, 100, 200)).decode()
+    read = f"{bases[:50]}{other(bases[50])}{bases[51:]} {'I' * 100}"
+    pairs = [f"p{i} {flag} c 101 60 100M = 101 100 {read}" for i in range(8) for flag in (99, 147)]
+    unusable = [f"u{flag} {flag} c 101 60 100M * 0 0 {read}" for flag in (1, 4, 256, 512, 1024)]
+    records = sam(header_of(reference), *pairs, *unusable, "bare 0 c 101 60 100M * 0 0 * *")
+    [line] = rows(start_caller(reference).call(region(records, whole(reference))))
+    assert dict(zip(line[8].split(":"), line[9].split(":"), strict=True))["AD"] == "0,8"
+
+
+def test_a_read_that_overhangs_its_contig_is_called_up_to_the_end(tmp_path, start_caller):
+    bases = random_bases(4, 100)
+    reference = write_reference(tmp_path, {"c": bases})
+    read = bases[20:60] + other(bases[60]) + bases[61:] + "A" * 40
+    records = single_reads(reference, (6, "c", 20, "100M5D20M", read), (6, "c", 150, "120M", read))
+    assert [line[1] for line in rows(start_caller(reference).call(region(records, whole(reference))))] == [
+        "61"
+    ]
+
+
+def test_no_reads_give_no_calls(one_snp, start_caller):
+    reference, records = one_snp
+    calls = start_caller(reference).call(region(records.slice(0, 0), whole(reference)))
+    assert (calls.data, calls.offsets.tolist(), calls.stats) == (b"", [0], CallStats())
+
+
+def test_threads_call_at_once(one_snp, start_caller):
+    reference, records = one_snp
+    caller = start_caller(reference)
+    with ThreadPoolExecutor(3, initializer=caller.warm_up) as pool:
+        results = list(pool.map(caller.call, [region(records, whole(reference))] * 12))
+    assert [len(calls) for calls in results] == [1] * 12
+    assert len({calls.data for calls in results}) == 1
+
+
+def test_failures_of_bcftools_are_reported_and_the_next_call_works(one_snp, start_caller, scratch):
+    reference, records = one_snp
+    caller, task = start_caller(reference), region(records, whole(reference))
+    expected = caller.call(task).data
+    [folder] = scratch.iterdir()
+    assert not list(folder.iterdir())
+
+    (folder / "pileup.bcf").symlink_to("absent/folder")
+    with pytest.raises(ToolError, match=r"failed to write to pileup\.bcf"):
+        caller.call(task)
+    assert caller.call(task).data == expected
+
+    # With a pipe for its output, bcftools waits there until it is killed.
+    os.mkfifo(folder / "pileup.bcf")
+    pid = caller._worker().start().pid
+
+    def kill_during_the_call():
+        with (folder / "pileup.bcf").open("rb"):
+            os.kill(pid, signal.SIGKILL)
+
+    with ThreadPoolExecutor(1) as pool, pytest.raises(ToolError, match="killed by SIGKILL"):
+        pool.submit(kill_during_the_call)
+        caller.call(task)
+    assert caller.call(task).data == expected
+
+
+def test_wrong_options_are_refused(one_snp, start_caller):
+    reference, records = one_snp
+    with pytest.raises(UsageError, match="choose from bcftools"):
+        start_caller(reference, name="other")
+    with pytest.raises(UsageError, match="0 for no cap"):
+        start_caller(reference, max_depth=-1)
+    with pytest.raises(UsageError, match="ploidy 4"):
+        start_caller(reference).call(region(records, whole(reference), ploidy=4))
+
+
+_TWO_MILLION_READS = """
+import json, sys
+from pathlib import Path
+import numpy as np
+from mpiseq.tools.callers import CallerOptions, make_caller
+from mpiseq.tools.callers.base import CallRegion
+from mpiseq.formats.contigs import Contig, Interval
+from mpiseq.formats.bam.records import Records
+from mpiseq.formats.fasta.reference import Reference
+
+def batches():
+    rows = np.tile(np.fromfile("read.bin", np.uint8), (10_000, 1))
+    for first in range(0, 2_000_000, len(rows)):
+        numbers = np.arange(first, first + len(rows))[:, None]
+        rows[:, 36:40] = 48 + (numbers >> np.arange(0, 24, 6) & 63)
+        yield Records.parse(rows.ravel())
+
+def peak(pid):
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) >> 10
+
+caller = make_caller(CallerOptions(), Reference(Path("ref.fa"), [Contig("c", 300)]), Path())
+pids = ["self", caller._worker().run("os:getpid")]
+before = sum(map(peak, pids))
+calls = caller.call(CallRegion([Interval(0, 0, 300)], batches))
+growth = sum(map(peak, pids)) - before
+print(json.dumps([len(calls), calls.stats.capped_reads, growth, "pysam" in sys.modules]))
+"""
+
+
+def test_two_million_reads_at_one_position_need_little_memory(one_snp, tmp_path):
+    one_snp[1].slice(0, 1).data.tofile(tmp_path / "read.bin")
+    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[4])}
+    command = [sys.executable, "-c", _TWO_MILLION_READS]
+    output = subprocess.run(command, cwd=tmp_path, env=environment, stdout=subprocess.PIPE, check=True).stdout
+    calls, capped, megabytes, imported_pysam = json.loads(output)
+    assert calls == 1
+    assert 150 < 2_000_000 - capped < 250
+    assert megabytes < 60
+    assert not imported_pysam
