@@ -1,5 +1,6 @@
 """Helpers for the tests of callers: references, alignments, regions, and bcftools run the plain way."""
 
+import hashlib
 import random
 import subprocess
 import sys
@@ -123,3 +124,9 @@ def plain_bcftools(folder, fasta, bam, ploidy=2, mpileup="", call=""):
             line[7] = ";".join(e for e in line[7].split(";") if not e.startswith(("BQBZ=", "MQSBZ=")))
     lines.sort(key=lambda line: float(line[5]))
     return sorted({(*line[:4], frozenset(line[4].split(","))): line for line in lines}.values())
+
+
+def reference_of(fasta):
+    with pysam.FastaFile(str(fasta)) as file:
+        bases = {name: file.fetch(name).upper().encode() for name in file.references}
+    return Reference(fasta, [Contig(name, len(b), hashlib.md5(b).hexdigest()) for name, b in bases.items()])

@@ -23,6 +23,8 @@ TIMEOUT = 300
 
 # Small enough for at least 20 chunks, 20 regions and 3 waves on the sets with 2 million bases or more.
 FINE_CUTS = ["--chunk-bases", "100k", "--region-size", "5k", "--memory", "4M"]
+CUTS = ("--chunk-bases", "300k", "--region-size", "10k", "--memory", "4M")
+MPICH, OPEN_MPI = {}, {"MPI4PY_LIBMPI": "libmpi.so.40", "OMPI_MCA_pml": "ob1"}
 
 
 def mpich(ranks):

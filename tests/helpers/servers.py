@@ -11,6 +11,8 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
+import pytest
+
 
 def client_environment(endpoint):
     """Dummy credentials, and no way for a client to ask any host but this endpoint."""
@@ -152,3 +154,32 @@ def s3_server():
             yield proxy
     finally:
         moto.stop()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def s3():
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in client_environment("http://127.0.0.1").items():
+            patch.setenv(name, value)
+        patch.delenv("AWS_PROFILE", raising=False)
+        patch.setenv("MPISEQ_URL_RETRIES", "2")
+        with s3_server() as server:
+            for name, value in client_environment(server.url).items():
+                patch.setenv(name, value)
+            server.client.create_bucket(Bucket="lab")
+            yield server
+
+
+@pytest.fixture
+def web():
+    with web_server() as server:
+        yield server
+
+
+def stored(s3, prefix):
+    keys = [
+        item["Key"] for item in s3.client.list_objects_v2(Bucket="lab", Prefix=prefix).get("Contents", [])
+    ]
+    return {
+        key.removeprefix(prefix): s3.client.get_object(Bucket="lab", Key=key)["Body"].read() for key in keys
+    }

@@ -1,6 +1,7 @@
 """Helpers for tests: outside programs, and records written as SAM text."""
 
 import gzip
+import random
 import shutil
 import struct
 import tempfile
@@ -45,3 +46,19 @@ def unpack(header, records):
 def sam(header, *lines):
     """Records from SAM lines whose fields are separated by spaces."""
     return pack(header, [pysam.AlignedSegment.fromstring("\t".join(line.split()), header) for line in lines])
+
+
+def flip_a_byte(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
+def fastq(seed, count, name="r{}", qualities="5?FI"):
+    rng = random.Random(seed)
+    lengths = [rng.randrange(150) for _ in range(count)]
+    return "".join(
+        f"@{name.format(number)} note\n{''.join(rng.choices('ACGTn', k=length))}\n+\n"
+        f"{''.join(rng.choices(qualities, k=length))}\n"
+        for number, length in enumerate(lengths)
+    ).encode()

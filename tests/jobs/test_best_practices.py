@@ -17,8 +17,8 @@ from tests.helpers.jobs import (
     run_json,
     variant_lines,
 )
+from tests.helpers.stopping import kill_in
 from tests.helpers.support import require
-from tests.jobs.test_resume import kill_in
 
 
 def all_steps(folder):

@@ -2,33 +2,19 @@
 
 import os
 import signal
-import subprocess
-from dataclasses import asdict
-from pathlib import Path
 
 import pytest
 
 from benchmarks.faults import run_campaign
 from mpiseq.engine.checkpoint import FILE_NAME
-from mpiseq.engine.monitoring.status import Status, read_status
-from mpiseq.errors import Stopped
+from mpiseq.engine.monitoring.status import read_status
 from tests.helpers import jobs
-from tests.helpers.jobs import error_of, mpiseq, reads_of, result
+from tests.helpers import stopping as fixtures
+from tests.helpers.jobs import MPICH, OPEN_MPI, error_of, mpiseq, reads_of, result
+from tests.helpers.stopping import STAGES, wait_until_in
 from tests.helpers.support import require
-from tests.jobs.test_resume import STAGES, wait_until_in
 
-CUTS = ("--chunk-bases", "300k", "--region-size", "10k", "--memory", "4M")
-MPICH, OPEN_MPI = {}, {"MPI4PY_LIBMPI": "libmpi.so.40", "OMPI_MCA_pml": "ob1"}
-
-
-@pytest.fixture
-def expected(simulated, finished_run):
-    return result(finished_run(simulated, *CUTS))
-
-
-@pytest.fixture
-def arguments(simulated, tmp_path):
-    return ["run", *reads_of(simulated), *CUTS, "-o", tmp_path / "out"]
+expected, arguments = fixtures.expected, fixtures.arguments
 
 
 def wait_for_stage_again(stage, out, job):
@@ -70,30 +56,6 @@ def test_relaunching_is_bounded(arguments, tmp_path):
         assert job.wait(jobs.TIMEOUT) == 1
         assert "in each of 2 launches" in job.stderr.read()
     assert read_status(out).state == "failed"
-
-
-@pytest.mark.parametrize(
-    ("number", "stage", "launcher", "options"),
-    [
-        (signal.SIGTERM, "align", lambda: (), ["-n", 2, "--aligner", "bwa-mem"]),
-        (signal.SIGINT, "call", lambda: (), []),
-        (signal.SIGUSR1, "call", lambda: jobs.open_mpi(2), []),
-    ],
-)
-def test_a_stop_leaves_nothing_behind_and_is_resumable(number, stage, launcher, options, arguments, tmp_path):
-    require("bwa")
-    out, scratch, others = tmp_path / "out", tmp_path / "scratch", set(Path("/dev/shm").iterdir())
-    with jobs.running(*arguments, *options, "--scratch", scratch, launcher=launcher()) as job:
-        wait_until_in(stage, out, job)
-        processes = jobs.descendants(job.pid)
-        job.send_signal(number)
-        assert job.wait(jobs.TIMEOUT) == 75
-    jobs.wait_for(lambda: not any(map(jobs.is_alive, processes)))
-    assert set(Path("/dev/shm").iterdir()) <= others and jobs.has_no_result(out)
-    assert [path.name for path in scratch.iterdir()] == [f"mpiseq-copies-{os.getuid()}"]
-    assert read_status(out).state == "stopped"
-    mpiseq(*arguments, *options)
-    assert read_status(out).state == "complete"
 
 
 @pytest.fixture
@@ -147,39 +109,6 @@ def test_running_out_of_memory_is_named_and_not_retried(flaky_bwa, one_task, tmp
     fault = "echo '[bwt_restore_bwt] Failed to allocate 3 bytes: Cannot allocate memory' >&2; exit 1"
     assert error_of(*one_task, env=flaky_bwa(fault, 9)).startswith("out of memory")
     assert len((tmp_path / "ranks").read_text().split()) == 1
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    out = tmp_path / "out"
-    out.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "small", out]).returncode:
-        pytest.skip("mounting a small file system needs root")
-    yield out
-    subprocess.run(["umount", "--lazy", out], check=True)
-
-
-def test_a_full_disk_is_named_and_resumable(arguments, expected, small_disk):
-    assert error_of(*arguments, "-n", 2, status=75).startswith("the disk is full")
-    assert jobs.has_no_result(small_disk) and read_status(small_disk).state == "stopped"
-    subprocess.run(["mount", "-o", "remount,size=200m", small_disk], check=True)
-    mpiseq(*arguments, "-n", 2)
-    assert result(small_disk) == expected
-
-
-def test_the_last_status_is_saved_while_other_ranks_take_all_free_space(small_disk, monkeypatch):
-    def fill_disk_and_describe(status):
-        with pytest.raises(OSError, match="No space"), (small_disk / "chunk").open("ab") as chunk:
-            chunk.write(bytes(4 << 20))
-        return asdict(status)
-
-    (small_disk / "logs").mkdir()
-    status = Status("a", [], 0, None, heartbeat_timeout=120, started=0)
-    status.save(small_disk)
-    monkeypatch.setattr("mpiseq.engine.monitoring.status.asdict", fill_disk_and_describe)
-    status.end(Stopped("the disk is full"))
-    status.save(small_disk)
-    assert read_status(small_disk) == status
 
 
 def flip_byte(path, at):

@@ -12,8 +12,8 @@ from mpiseq.simulation.variants import Variant, read_variants
 from tests.helpers import jobs
 from tests.helpers.calling import write_reference
 from tests.helpers.jobs import FINE_CUTS, error_of, mpiseq, reads_of, run_json, variant_lines
+from tests.helpers.stopping import kill_in
 from tests.helpers.support import require
-from tests.jobs.test_resume import kill_in
 
 HAPLOTYPE = ("--caller", "haplotype")
 KINDS = {".vcf.gz": HAPLOTYPE, ".g.vcf.gz": (*HAPLOTYPE, "--gvcf")}

@@ -3,8 +3,6 @@
 import gzip
 import json
 import os
-import random
-import shlex
 import shutil
 import signal
 import subprocess
@@ -13,8 +11,6 @@ import tarfile
 import pytest
 
 from mpiseq.engine.checkpoint import FILE_NAME
-from mpiseq.errors import UsageError
-from mpiseq.tools.per_file.command import Command
 from tests.helpers import jobs, servers
 from tests.helpers.jobs import error_of, mpiseq, run_json
 from tests.helpers.support import require
@@ -119,31 +115,6 @@ def test_names_stay_text(tmp_path, command):
     mpiseq("map", "--command", command, "--suffix", ".txt", "-o", "o 'ut", "in $x", cwd=tmp_path)
     assert outputs(tmp_path / "o 'ut") == {f"{name}.txt": text for name, text in texts.items()}
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in $x", "o 'ut"]
-
-
-def test_any_quoted_word_and_any_value_reach_the_program_whole():
-    rng = random.Random(1)
-    pieces = [*" '\"\\|&;<>$*#\n{}a", "{output}", "\\g<0>"]
-    for _ in range(2000):
-        word, value = ("".join(rng.choices(pieces, k=rng.randrange(6))) for _ in range(2))
-        command = Command.parse(f"tool {shlex.quote(word)} --in={{input}}")
-        assert command.filled({"input": value}) == ["tool", word, f"--in={value}"]
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        (" ", "is empty"),
-        ("cat 'a", "No closing quotation"),
-        ("cat {input}|wc", r"'\|', but no shell"),
-        ("cat {input} >{output}", "'>', but no shell"),
-        ("sh -c 'cat {input}'", "in a shell's code"),
-        ("env A=1 /bin/bash -o pipefail -ec 'cat >\"{output}\"'", "in a shell's code"),
-    ],
-)
-def test_a_command_that_expects_a_shell_is_refused(text, cause):
-    with pytest.raises(UsageError, match=cause):
-        Command.parse(text)
 
 
 def test_a_rerun_does_only_what_is_left(tmp_path, inputs, upper, out):

@@ -2,26 +2,23 @@
 
 import json
 import os
-import random
 import shutil
 import signal
-import subprocess
-import sys
 
 import pytest
 
 from mpiseq.engine.checkpoint import FILE_NAME, Ledger
-from mpiseq.engine.monitoring.history import MOST_LAUNCHES, MOST_ROWS, History
-from mpiseq.engine.monitoring.status import Status, read_status
-from mpiseq.engine.monitoring.timings import RankTime, StageTime
-from mpiseq.report import charts, page, units
-from tests.helpers import jobs
+from mpiseq.engine.monitoring.history import MOST_LAUNCHES, MOST_ROWS
+from mpiseq.engine.monitoring.status import read_status
+from mpiseq.report import page, units
+from tests.helpers import jobs, mixtures
 from tests.helpers.blasting import search
-from tests.helpers.jobs import environment, error_of, mpiseq, reads_of, run_json
+from tests.helpers.jobs import error_of, mpiseq, reads_of, run_json
+from tests.helpers.reporting import launches_of
 from tests.helpers.support import require
-from tests.jobs import test_blast_screening
 
-mixture, screening = test_blast_screening.mixture, test_blast_screening.screening
+mixture = mixtures.mixture
+screening = mixtures.screening
 
 MARKUP = "<img src=x onerror=alert(1)> \"a\" & 'b' {{7*7}} <script>"
 FLAGS = [
@@ -221,18 +218,6 @@ def test_a_search_shows_its_taxonomy(mixture, screening, show, tmp_path):
     )
 
 
-def launches_of(out, count, ranks):
-    (out / "logs").mkdir()
-    for number in range(count):
-        history = History(out, Status(str(number), [], 0, None, 120, started=1e9), None)
-        history.set_ranks([f"node{rank // 64}" for rank in range(ranks)], [2] * ranks)
-        for place, name in enumerate(["align", "duplicates", "sort", "call", "gather"]):
-            history.begin_stage(name, 1e9 + 100 * place)
-            times = [RankTime(100 + 100 * rank / ranks, 0, 1 << 30) for rank in range(ranks)]
-            history.end_stage(StageTime(name, 100 * place, 100, 9000, times))
-    return history.launches
-
-
 def test_size_is_bounded_at_any_number_of_samples_ranks_and_launches(cohort, show, tmp_path):
     finished = Ledger(cohort[1] / FILE_NAME).results("S", "gather")["outputs"]
     assert len(json.dumps(finished)) < 10_000
@@ -248,36 +233,3 @@ def test_size_is_bounded_at_any_number_of_samples_ranks_and_launches(cohort, sho
     assert tab.locator(".launch .align path").first.get_attribute("d").count("M") == MOST_ROWS
     row = table(tab, ".launch:nth-of-type(1)")["call"]
     assert (row["Busy"], row["Least and most busy rank"]) == ("75%", "50% \N{EN DASH} 100%")
-
-
-@pytest.mark.parametrize("damage", [b"", b"[]", b"\xff", b'{"format_version": 1, "launches": [{"x": 1}]}'])
-def test_a_damaged_history_is_left_out(damage, tmp_path):
-    launches_of(tmp_path, 1, 1)
-    (tmp_path / "logs" / "launches.json").write_bytes(damage)
-    assert History(tmp_path, Status("new", [], 0, None, 120, 0), None).launches == []
-
-
-def test_bars_are_as_high_as_the_axis_says():
-    rng = random.Random(0)
-    for _ in range(200):
-        counts = {name: rng.randint(1, 10 ** rng.randint(0, 7)) for name in ("C>A", "C>T")}
-        depth = {"values": [0], "length": 1}
-        plots = {"depth": depth, "inserts": {"step": 1, "pairs": []}, "qualities": [[], []], "indels": []}
-        (chart,) = charts.sample_charts(plots | {"substitutions": counts})
-        top = float(chart.y_ticks[-1].text.replace("k", "e3").replace("M", "e6"))
-        assert chart.y_ticks[-1].place == charts.HEIGHT and top < 2 * max(counts.values())
-        for shape, count in zip(chart.shapes, reversed(counts.values()), strict=True):
-            height = int(shape.path.split("V")[1].partition("h")[0])
-            assert height == pytest.approx(charts.HEIGHT * count / top, abs=1)
-
-
-def test_units_round_into_the_next():
-    assert list(map(units.size, [0, 999, 999_499, 999_500])) == ["0 B", "999 B", "999 kB", "1 MB"]
-    assert list(map(units.duration, [0.25, 99.96, 3599.7])) == ["0.25 s", "1 min 40 s", "1 h 0 min"]
-
-
-def test_workflows_do_not_import_jinja():
-    code = (
-        "import sys, mpiseq.workflows.germline, mpiseq.workflows.per_file; sys.exit('jinja2' in sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", code], env=environment(), check=True)

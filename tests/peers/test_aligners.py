@@ -2,26 +2,26 @@
 
 import gzip
 import random
-import shlex
-import shutil
 from dataclasses import replace
 
 import pysam
 import pytest
 
-from benchmarks.agreement import SERIAL_TOOLS, compare, primaries, serial_sam
+from benchmarks.agreement import SERIAL_TOOLS, serial_sam
 from mpiseq.errors import ResourceError, ToolError, UsageError
 from mpiseq.formats.bam.sam import format_sam
 from mpiseq.formats.contigs import Contig
 from mpiseq.formats.fastq.reads import Chunk
 from mpiseq.formats.sheet.samples import ReadGroup
 from mpiseq.reference import Index, prepare_reference, private_index, sharing
-from mpiseq.tools.aligners import ALIGNERS, AlignOptions, make_aligner
-from tests.helpers.jobs import error_of, has_no_result, mpiseq, reads_of, records_digest
-from tests.helpers.support import require
+from mpiseq.tools.aligners import ALIGNERS, make_aligner
+from tests.helpers import aligning as fixtures
+from tests.helpers.aligning import files, filtered, options_for
+
+folder = fixtures.folder
+
 
 PROGRAMS = [name for name in ALIGNERS if name != "bwa-mem3"]
-BWA = "bwa mem -p -t {threads} -K 10000000 {reference} -"
 
 
 def quietly(*step):
@@ -29,26 +29,8 @@ def quietly(*step):
 
 
 @pytest.fixture(scope="module")
-def folder(data, tmp_path_factory):
-    """The small real set, on its part of the reference cut into two contigs."""
-    for program in ("bwa", "bowtie2", "minimap2"):
-        require(program)
-    folder, source = tmp_path_factory.mktemp("aligners"), data / "na12878-small"
-    bases = next(pysam.FastxFile(str(source / "ref.fa"))).sequence
-    (folder / "ref.fa").write_text(f">a\n{bases[95_000:105_000]}\n>b\n{bases[105_000:120_000]}\n")
-    for mate in (1, 2):
-        shutil.copyfile(source / f"reads_{mate}.fq.gz", folder / f"reads_{mate}.fq.gz")
-    serial_sam("bwa-mem", folder / "ref.fa", files(folder, False), folder)  # Leaves the command its index.
-    return folder
-
-
-@pytest.fixture(scope="module")
 def reference(folder):
     return prepare_reference(folder / "ref.fa", None, quietly)
-
-
-def files(folder, paired):
-    return [folder / f"reads_{mate}.fq.gz" for mate in (1, 2)[: 1 + paired]]
 
 
 def fastq_lines(folder, paired, templates=None):
@@ -56,10 +38,6 @@ def fastq_lines(folder, paired, templates=None):
         gzip.decompress(file.read_bytes()).splitlines(keepends=True)[: templates and 4 * templates]
         for file in files(folder, paired)
     ]
-
-
-def options_for(name, command=BWA, **others):
-    return AlignOptions(name, command=tuple(shlex.split(command)) if name == "command" else (), **others)
 
 
 def align(options, reference, lines, threads=1):
@@ -77,11 +55,6 @@ def align(options, reference, lines, threads=1):
     return [line.split("\t") for line in format_sam(reference.contigs, records).decode().splitlines()]
 
 
-def filtered(pipeline):
-    """A command whose SAM goes through a shell pipeline."""
-    return options_for("command", shlex.join(["sh", "-c", f'bwa mem -p "$0" - | {pipeline}', "{reference}"]))
-
-
 @pytest.mark.parametrize("paired", [True, False])
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_one_chunk_gives_the_tools_own_records(name, paired, folder, reference):
@@ -94,28 +67,6 @@ def test_one_chunk_gives_the_tools_own_records(name, paired, folder, reference):
             for records in (theirs, ours)
         )
     assert len(ours) >= 881 * (1 + paired) and ours == theirs
-
-
-@pytest.mark.parametrize("name", ALIGNERS)
-def test_many_chunks_give_the_same_records_at_any_number_of_ranks(name, folder, tmp_path):
-    first, second = files(folder, True)
-    sheet, single = tmp_path / "sheet.tsv", shutil.copy(first, tmp_path)
-    sheet.write_text(f"sample\tfastq_1\tfastq_2\npairs\t{first}\t{second}\nsingles\t{single}\t\n")
-    job = ["align", "-r", folder / "ref.fa", "--samples", sheet, "--unsorted", "--chunk-bases", "50k"]
-    job += ["--aligner", name, *(["--aligner-command", BWA] if name == "command" else [])]
-    outs = [tmp_path / str(ranks) for ranks in (1, 2, 5)]
-    for out, ranks in zip(outs, (["--threads", 2], ["-n", 2], ["-n", 5]), strict=True):
-        mpiseq(*job, *ranks, "-o", out)
-    names = [read.name.partition("/")[0] for read in pysam.FastxFile(str(first))]
-    for sample, flags in (("pairs", (0x41, 0x81)), ("singles", (0,))):
-        assert len({records_digest(out, sample) for out in outs}) == 1
-        bam, paired = outs[0] / f"{sample}.bam", sample == "pairs"
-        found = [(record.query_name, record.flag & 0xC1) for record in primaries(bam, paired)]
-        assert found == [(read, flag) for read in names for flag in flags]
-        serial = serial_sam(
-            SERIAL_TOOLS.get(name, "bwa-mem"), folder / "ref.fa", files(folder, paired), folder
-        )
-        assert compare(serial, bam, paired)[1].total() < len(found) / 50
 
 
 @pytest.mark.parametrize("paired", [True, False])
@@ -179,26 +130,6 @@ def test_a_commands_habits_do_not_show(options, folder, reference):
 def test_a_program_that_exits_0_with_wrong_output_fails_with_the_cause(pipeline, cause, folder, reference):
     with pytest.raises(ToolError, match=cause):
         align(filtered(pipeline), reference, fastq_lines(folder, True, 20))
-
-
-def test_a_faulty_command_fails_the_job(folder, tmp_path):
-    command = ["--aligner", "command", "--aligner-command", shlex.join(filtered("sed 10d").command)]
-    message = error_of("align", *reads_of(folder), *command, "-o", tmp_path)
-    assert "align task 0." in message and "dropped reads" in message and has_no_result(tmp_path)
-
-
-def test_minimap2_runs_once_per_rank_with_its_threads_and_the_stored_index(folder, tmp_path):
-    wrapper = tmp_path / "my aligner"
-    wrapper.write_text(
-        '#!/bin/sh\necho "$*" >> "$0.log"\nmkdir "$0.busy" || exit 9\nminimap2 "$@" && sleep 0.1\nrmdir "$0.busy"\n'
-    )
-    wrapper.chmod(0o755)
-    options = ["--aligner", "minimap2", "--aligner-path", wrapper, "--aligner-args", "-k 19"]
-    assert "Index built" in mpiseq("index", folder / "ref.fa", *options).stdout
-    sizes = ["--threads", 3, "--chunk-bases", "100k", "--retries", 0]
-    mpiseq("align", *reads_of(folder), *options, *sizes, "--unsorted", "-o", tmp_path / "out")
-    log = (tmp_path / "my aligner.log").read_text()
-    assert log.count(" -d ") == 1 and log.count("-a -x sr -k 19 -t 3 ") == 3
 
 
 def test_bwa_aln_gives_options_after_two_dashes_to_sampe(folder, reference):

@@ -1,4 +1,3 @@
-import hashlib
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -6,13 +5,11 @@ from itertools import pairwise
 import pysam
 import pytest
 
-from mpiseq.errors import DamageError
 from mpiseq.formats.bam import sam
-from mpiseq.formats.contigs import Contig
 from mpiseq.formats.cram import CRAM_EOF, cram_header, cram_index
-from mpiseq.formats.fasta.reference import Reference
 from mpiseq.tools.htslib import write_cram_piece
 from tests.helpers import support
+from tests.helpers.calling import reference_of
 from tests.helpers.jobs import picard
 from tests.helpers.support import pack, require
 
@@ -20,12 +17,6 @@ from tests.helpers.support import pack, require
 @pytest.fixture(autouse=True)
 def no_reference_server(monkeypatch, tmp_path):
     monkeypatch.setenv("REF_PATH", str(tmp_path))
-
-
-def reference_of(fasta):
-    with pysam.FastaFile(str(fasta)) as file:
-        bases = {name: file.fetch(name).upper().encode() for name in file.references}
-    return Reference(fasta, [Contig(name, len(b), hashlib.md5(b).hexdigest()) for name, b in bases.items()])
 
 
 def write_cram(path, text, reference, records, cuts):
@@ -112,8 +103,3 @@ def test_ambiguous_and_identical_contigs_and_unplaced_reads(tmp_path):
         assert samtools_view(cram, fasta) == expected
         assert samtools_view(cram, fasta, "b") == expected[2:3]
         assert samtools_view(cram, fasta, "*") == expected[4:]
-
-
-def test_a_foreign_piece_index_is_refused():
-    with pytest.raises(DamageError):
-        cram_index(0, [bytes(16)])

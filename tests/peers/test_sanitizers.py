@@ -25,7 +25,7 @@ SANITIZE = "-fsanitize=address,undefined -fno-sanitize-recover=all"
                 "tests/unit/tools/callers/test_haplotype_caller.py",
             ],
         ),
-        (builder, ["tests/unit/reference/test_index_building.py"]),
+        (builder, ["tests/unit/reference/test_index_building.py", "tests/peers/test_index_building.py"]),
     ],
     ids=["caller", "builder"],
 )

@@ -12,9 +12,8 @@ import pytest
 from mpiseq.engine.monitoring.status import read_status
 from tests.helpers import jobs
 from tests.helpers import slurm as fixtures
-from tests.helpers.jobs import ROOT, reads_of, result
+from tests.helpers.jobs import CUTS, MPICH, OPEN_MPI, ROOT, reads_of, result
 from tests.helpers.support import require
-from tests.jobs.test_faults import CUTS, MPICH, OPEN_MPI
 
 slurm, cluster = fixtures.slurm, fixtures.cluster
 

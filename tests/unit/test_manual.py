@@ -5,33 +5,11 @@ import shlex
 import subprocess
 import sys
 
-import pysam
-
 from mpiseq.cli import parse_arguments
 from tests.helpers.jobs import ROOT, environment
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCED = re.compile(r"^```.*?^```", re.MULTILINE | re.DOTALL)
-
-
-def test_the_readmes_commands_run_as_written(simulated, tmp_path):
-    blocks = re.findall(r"^```sh\n(.*?)^```", (ROOT / "README.md").read_text(), re.MULTILINE | re.DOTALL)
-    commands = "".join(blocks).replace("\\\n", "").splitlines()
-    (tmp_path / "bin").symlink_to(ROOT / "bin")
-    for name in "ref.fa", "reads_1.fq.gz", "reads_2.fq.gz":
-        (tmp_path / name).write_bytes((simulated / name).read_bytes())
-
-    printed = ""
-    for command in commands:
-        if not command.startswith("bin/test"):  # That is what runs this.
-            done = subprocess.run(
-                ["bash", "-c", command], cwd=tmp_path, capture_output=True, text=True, timeout=900
-            )
-            assert done.returncode == 0, command + done.stdout + done.stderr
-            printed += done.stdout
-    assert printed.count("precision 1.000") == 2
-    with pysam.VariantFile(tmp_path / "out" / "NA12878.vcf.gz") as vcf:
-        assert len(list(vcf.fetch("chr1"))) > 50
 
 
 def test_the_command_reference_is_current():

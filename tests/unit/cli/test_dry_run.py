@@ -1,45 +1,23 @@
-"""`mpiseq run --dry-run`, and the warning of a real job that OUT is too small."""
+"""`mpiseq run --dry-run`."""
 
-import json
 import os
 import re
 import shutil
 from pathlib import Path
 
-import pysam
 import pytest
 
 from mpiseq.cli import parse_arguments
 from mpiseq.errors import InputError, ResourceError, UsageError
 from mpiseq.pipelines.reads import room
-from mpiseq.planning import input_sizes
 from mpiseq.reference import IndexKind, ensure_index, prepare_reference
 from mpiseq.reference.layout import part
 from mpiseq.system import resources
-from tests.helpers import jobs, servers
-from tests.unit.reference.test_index import quiet
+from tests.helpers import dry_runs as fixtures
+from tests.helpers import servers
+from tests.helpers.indexing import quiet
 
-
-@pytest.fixture
-def folder(simulated, tmp_path, monkeypatch):
-    """The current folder, with reads and a reference that has no index."""
-    for name in ("ref.fa", "reads_1.fq.gz", "reads_2.fq.gz"):
-        shutil.copyfile(simulated / name, tmp_path / name)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    return tmp_path
-
-
-@pytest.fixture
-def dry(folder, capsys):
-    def run(words="", reads="-1 reads_1.fq.gz -2 reads_2.fq.gz --sample S"):
-        before = sorted(folder.rglob("*"))
-        arguments = parse_arguments(f"run --dry-run -r ref.fa -o out {reads} {words}".split())
-        assert arguments.main(arguments) == 0
-        assert sorted(folder.rglob("*")) == before
-        return "".join(capsys.readouterr())
-
-    return run
+folder, dry = fixtures.folder, fixtures.dry
 
 
 def test_it_tells_what_the_job_needs(dry, folder, monkeypatch):
@@ -129,59 +107,8 @@ def test_it_refuses_what_the_job_would(dry, words, error, text):
         dry(words)
 
 
-def test_it_takes_account_of_what_out_holds(dry, folder, simulated, finished_run):
-    shutil.copytree(finished_run(simulated), "out")
-    said = dry()
-    assert "; finished" in said and "nothing" in said and "Time" not in said
-    assert "for the job" in dry("--restart")
-    said = dry("-o other", reads="--bam out/S.bam")
-    assert "S: 1 read group" in said and "none is needed" in said
-
-    checkpoint = folder / "out/checkpoint.jsonl"
-    lines = checkpoint.read_text().splitlines(keepends=True)
-    stages = [json.loads(line).get("done", [0, 0])[1] for line in lines]
-    checkpoint.write_text("".join(lines[: stages.index("align") + 1]))
-    said = dry()
-    assert "done so far: align 33%" in said and "for what is left" in said
-    checkpoint.write_text("".join(lines[: stages.index("gather")]))
-    assert re.search(r"align 100%, duplicates 100%, sort 100%, call 100%", dry())
-    checkpoint.unlink()
-    with pytest.raises(UsageError, match="does not know it"):
-        dry()
-
-
-@pytest.mark.parametrize("form", ["bam,level=1", "bam,level=9", "cram,seqs_per_slice=1000"])
-@pytest.mark.parametrize(("sampled", "error"), [(1 << 17, 0.1), (1 << 30, 0.001)])
-def test_alignments_are_sized_by_their_content(
-    simulated, finished_run, folder, monkeypatch, capfd, form, sampled, error
-):
-    monkeypatch.setattr(input_sizes, "_SAMPLED_BYTES", sampled)
-    bam = str(finished_run(simulated) / "S.bam")
-    pysam.samtools.view("-T", "ref.fa", "--output-fmt", form, "-o", "aligned", bam, catch_stdout=False)
-    with pysam.AlignmentFile(bam) as file:
-        bases = sum(read.query_length for read in file if not read.flag & 0x900)
-    capfd.readouterr()
-    assert input_sizes.bases_in_alignments(folder / "aligned") == pytest.approx(bases, rel=error)
-    assert not capfd.readouterr().err
-
-
-def test_it_prints_once_under_a_launcher(folder):
-    said = jobs.mpiseq("run", "--dry-run", *jobs.reads_of(folder), "-o", "out", launcher=jobs.mpich(2)).stdout
-    assert said.count("Sample") == 1 and re.search(r"2 x \d+ \(ranks x threads\), 1 node", said)
-    assert not (folder / "out").exists()
-
-
 def test_work_that_out_holds_already_needs_no_more_room(tmp_path):
     assert "need 3 kB more" in room.shortage(tmp_path, peak=3000, free=2000)
     (tmp_path / "work").mkdir()
     (tmp_path / "work/chunks").write_bytes(bytes(1000))
     assert room.shortage(tmp_path, peak=3000, free=2000) is None
-
-
-@pytest.mark.parametrize("command", [["run", "--caller", "haplotype"], ["align", "--unsorted"]])
-def test_a_job_warns_of_a_small_disk_and_goes_on(folder, command):
-    hook = "import shutil\nshutil.disk_usage = lambda path: shutil._ntuple_diskusage(10**6, 0, 10**6)\n"
-    (folder / "sitecustomize.py").write_text(hook)
-    environment = {"PYTHONPATH": f"{folder}:{jobs.ROOT}"}
-    said = jobs.mpiseq(*command, "-r", "ref.fa", "-1", "reads_1.fq.gz", "-o", "out", env=environment).stderr
-    assert said.index("whose file system has 1 MB free") < said.index("align: started")

@@ -1,15 +1,10 @@
-import gzip
-import json
 import os
 import random
-import subprocess
-import sys
 from itertools import pairwise
 
 import pysam
 import pytest
 
-from mpiseq.engine.checkpoint import FILE_NAME, Ledger
 from mpiseq.engine.store import Store
 from mpiseq.errors import DamageError, InputError
 from mpiseq.formats import bgzf
@@ -19,46 +14,8 @@ from mpiseq.formats.contigs import Contig, Interval
 from mpiseq.formats.vcf import known_vcf
 from mpiseq.formats.vcf.known_vcf import RowReader, check_header, fingerprint
 from mpiseq.pipelines.reads.site_blocks import KnownSites, store_rows
-from tests.helpers import jobs
+from tests.helpers.known_sites import HEADER, bgzip, expected, random_rows, vcf
 from tests.helpers.known_sites_program import CONTIGS, WHOLE, look_up
-
-HEADER = (
-    "##fileformat=VCFv4.2\n##contig=<ID=chr1,length=90000>\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n"
-)
-# REF, ALT, INFO, the length of the span, and the ALTs that are plain indels.
-KINDS = [
-    ("A", "C", "CIEND=1;XEND=99999", 1, []),
-    ("A", "C", "E;EEND=99999;END;NOTE=END=99999;E", 1, []),
-    ("A", "<DEL>", "E;END=.;END={end};E", 300, []),
-    ("A", ".", "END=.", 1, []),
-    ("at", "a,*", ".", 2, ["A"]),
-    ("CAG", "C,CTAG,TT,CAT,<NON_REF>", "RS=1", 3, ["C", "CTAG"]),
-    ("A", "<DEL>", "SVTYPE=DEL;END={end}", 700, []),
-]
-
-
-def bgzip(text):
-    return b"".join(bgzf.compress(text[at : at + 3000]) for at in range(0, len(text), 3000)) + bgzf.EOF
-
-
-def random_rows(seed, count):
-    rng = random.Random(seed)
-    numbers = rng.choices(range(3), k=count)
-    return [(n, rng.randrange(CONTIGS[n].length - 700), rng.choice(KINDS)) for n in numbers]
-
-
-def vcf(rows):
-    lines = [
-        f"{CONTIGS[n].name}\t{start + 1}\t.\t{ref}\t{alt}\t.\t.\t{info.format(end=start + length)}\n"
-        for n, start, (ref, alt, info, length, _) in rows
-    ]
-    return (HEADER + "".join(lines)).encode()
-
-
-def expected(rows, at):
-    near = [(s, kind) for n, s, kind in rows if n == at.contig and s < at.end and s + kind[3] > at.start]
-    indels = {(start, kind[0].upper(), alt) for start, kind in near for alt in kind[4]}
-    return [sorted((start, start + kind[3]) for start, kind in near), sorted(indels)]
 
 
 def index(path, folder, contigs=CONTIGS, piece_bytes=1 << 20):
@@ -66,13 +23,6 @@ def index(path, folder, contigs=CONTIGS, piece_bytes=1 << 20):
     store, reader = Store(folder, "w"), RowReader(contigs)
     rows = [reader.read(path, piece.batches())[0] for piece in byte_ranges(path, piece_bytes)]
     return KnownSites(store, [store_rows(store, "g", part) for part in rows])
-
-
-def run(out, *paths, ranks=1):
-    command = [*jobs.mpich(ranks), sys.executable, "-m", "tests.helpers.known_sites_program", out, *paths]
-    return subprocess.run(
-        command, capture_output=True, text=True, timeout=jobs.TIMEOUT, env=jobs.environment()
-    )
 
 
 def test_byte_ranges_hold_every_line_once(tmp_path, monkeypatch):
@@ -177,41 +127,3 @@ def test_fingerprint_follows_content_and_the_time_of_large_files(tmp_path, monke
     assert saved(b"abc", 1) == saved(b"abc", 2) != saved(b"abd", 2)
     monkeypatch.setattr(known_vcf, "_HASHED_BYTES", 2)
     assert saved(b"abc", 1) != saved(b"abd", 2)
-
-
-def test_ranks_index_every_kind_of_file_and_resume(tmp_path):
-    def assert_finds_all(ranks):
-        ended = run(tmp_path / "out", *paths, ranks=ranks)
-        rows = [row for part in parts for row in part]
-        assert json.loads(ended.stdout) == json.loads(json.dumps([expected(rows, at) for at in WHOLE]))
-        assert "skipping 1 rows" in ended.stderr
-        return Ledger(tmp_path / "out" / FILE_NAME).items()
-
-    parts = [random_rows(seed, 2000) for seed in range(3)]
-    paths = [tmp_path / name for name in ("plain", "gzip", "bgzip")]
-    for path, save, rows in zip(paths, (bytes, gzip.compress, bgzip), parts, strict=True):
-        path.write_bytes(save(vcf(rows) + b"patch_1\t5\t.\tA\tC\t.\t.\t.\n"))
-    first = assert_finds_all(3)
-    assert len(first) > 12
-    parts[0] = random_rows(9, 10)
-    paths[0].write_bytes(vcf(parts[0]))
-    second = assert_finds_all(1)
-    assert all(item in second for item in first)
-    assert len(second) == len(first) + 2
-    os.truncate(max((tmp_path / "out/work").glob("*/*"), key=os.path.getsize), 9000)
-    assert_finds_all(2)
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (HEADER.encode() + b"NC_000001.11\t5\t.\tA\tC\t.\t.\t.\n", "'NC_000001.11', which is not among"),
-        (vcf(random_rows(1, 2000)) + b"chr1\t5\n", "eight columns"),
-        (gzip.compress(vcf(random_rows(1, 9000)))[:-99], "cut short"),
-    ],
-    ids=["no contig fits", "bad last row", "truncated gzip"],
-)
-def test_bad_file_ends_the_job(content, message, tmp_path):
-    (tmp_path / "a").write_bytes(content)
-    ended = run(tmp_path / "out", tmp_path / "a")
-    assert (ended.returncode, ended.stdout, ended.stderr.count(message)) == (1, "", 1)

@@ -1,10 +1,8 @@
 """Storing references, and building, reusing and converting their indexes."""
 
 import gzip
-import hashlib
 import os
 import pickle
-import random
 import shutil
 import signal
 import subprocess
@@ -16,64 +14,22 @@ import pytest
 
 from mpiseq.errors import InputError, ResourceError
 from mpiseq.formats.contigs import Interval
-from mpiseq.reference import IndexKind, ensure_index, prepare_reference, rows, store
+from mpiseq.reference import IndexKind, ensure_index, prepare_reference
 from mpiseq.reference.layout import part
-from tests.helpers.support import require
+from tests.helpers import indexing as fixtures
+from tests.helpers.indexing import (
+    BWA,
+    MEM2,
+    bases,
+    contents,
+    get,
+    no_work,
+    put_beside,
+    quiet,
+    write_fasta,
+)
 
-BWA, MEM2 = IndexKind.BWA, IndexKind.BWA_MEM2
-
-
-@pytest.fixture(autouse=True)
-def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    return tmp_path / "cache" / "mpiseq"
-
-
-@pytest.fixture
-def settled(monkeypatch):
-    """Files that were just written count as old enough to be stamped."""
-    monkeypatch.setattr(store, "_CLOCK_TICK_NS", 0)
-
-
-def quiet(step, done, total):
-    assert 0 <= done <= total
-
-
-def no_work(step, done, total):
-    pytest.fail(f"needless step: {step}")
-
-
-def bases(seed, length):
-    return "".join(random.Random(seed).choices("ACGT", k=length))
-
-
-def write_fasta(path, **contigs):
-    path.parent.mkdir(exist_ok=True)
-    path.write_text("".join(f">{name}\n{sequence}\n" for name, sequence in contigs.items()))
-    return path
-
-
-@pytest.fixture
-def fasta(tmp_path):
-    one = bases(1, 3000) + "NNNNRYN" + bases(2, 1000)
-    return write_fasta(tmp_path / "my $genome" / "ref.fa", one=one, two=bases(3, 2001))
-
-
-def get(fasta, kind, index_dir=None, progress=quiet):
-    return ensure_index(prepare_reference(fasta, index_dir, progress), kind, threads=2, progress=progress)
-
-
-def contents(prefix, kind):
-    return {suffix: part(prefix, suffix).read_bytes() for suffix in kind.suffixes}
-
-
-def bwa_index(fasta, *options):
-    subprocess.run([require("bwa"), "index", *options, fasta], check=True, capture_output=True)
-
-
-def put_beside(fasta, index):
-    for suffix in index.kind.suffixes:
-        shutil.copy(part(index.prefix, suffix), part(fasta, suffix))
+cache, settled, fasta = fixtures.cache, fixtures.settled, fixtures.fasta
 
 
 def test_the_copy_has_the_fai_and_dictionary_that_samtools_makes(tmp_path):
@@ -208,68 +164,6 @@ def test_a_missing_reference_is_named(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def assert_checksums(data, name, index):
-    lines = (line.split() for line in (data / "index-sha256.txt").read_text().splitlines())
-    expected = {fields[2]: fields[0] for fields in lines if fields[1] == name}
-    actual = {
-        suffix: hashlib.sha256(part(index.prefix, suffix).read_bytes()).hexdigest()
-        for suffix in (".pac", ".bwt.2bit.64")
-    }
-    assert actual == expected
-
-
-@pytest.mark.parametrize("name", ["na12878-wgs/ref.fa", "human-chr20/ref.fa.gz"])
-def test_the_built_index_is_the_one_bwa_mem2_builds(data, tmp_path, name):
-    assert_checksums(data, name, get(data / name, MEM2, tmp_path))
-
-
-@pytest.mark.parametrize("seed", range(60))
-def test_building_and_converting_agree_with_bwa(tmp_path, monkeypatch, seed):
-    """With pieces so small that the sentinel and the last row fall on every kind of edge."""
-    monkeypatch.setattr(rows, "_PIECE_ROWS", 128)
-    rng = random.Random(seed)
-    length = rng.choice([1, 2, 16, 63, 64, 65, 128, 192, rng.randrange(1, 700), rng.randrange(1, 700)])
-    unit = "".join(rng.choices(rng.choice(["ACGT", "ACGTNNNR", "A", "T", "AT"]), k=rng.choice([3, length])))
-    sequence, cut = (unit * length)[:length], rng.randrange(length)
-    contigs = {"one": sequence[:cut], "two": sequence[cut:]} if cut else {"one": sequence}
-    fasta = write_fasta(tmp_path / "ref.fa", **contigs)
-
-    built = {kind: get(fasta, kind, tmp_path / kind.value) for kind in IndexKind}
-    from_bwa, from_mem2 = get(fasta, MEM2, tmp_path / BWA.value), get(fasta, BWA, tmp_path / MEM2.value)
-    assert [index.origin for index in (*built.values(), from_bwa, from_mem2)] == ["built"] * 2 + [
-        "converted"
-    ] * 2
-    assert contents(from_bwa.prefix, MEM2) == contents(built[MEM2].prefix, MEM2)
-    bwa_index(fasta)
-    assert contents(built[BWA].prefix, BWA) == contents(from_mem2.prefix, BWA) == contents(fasta, BWA)
-    assert get(fasta, BWA).prefix == fasta
-
-
-@pytest.mark.parametrize(("options", "suffix"), [([], ""), (["-6"], ".64")])
-def test_a_users_bwa_index_is_reused_and_converted(tmp_path, settled, options, suffix):
-    fasta = tmp_path / "ref.fa"
-    fasta.write_text(f">one described\n{bases(1, 5000).lower()}NNnnNN\n>two\n{bases(2, 900)}\n")
-    expected = contents(get(fasta, MEM2, tmp_path / "built").prefix, MEM2)
-    bwa_index(fasta, *options)
-    reused = get(fasta, BWA)
-    assert (reused.origin, reused.prefix) == ("reused", part(fasta, suffix))
-    assert get(fasta, BWA, progress=no_work) == reused
-    converted = get(fasta, MEM2)
-    assert converted.origin == "converted"
-    assert contents(converted.prefix, MEM2) == expected
-
-
-def test_a_users_bwa_mem2_index_is_reused_and_converted_through_a_link(fasta, tmp_path):
-    put_beside(fasta, get(fasta, MEM2, tmp_path / "built"))
-    link = tmp_path / "link.fa"
-    link.symlink_to(fasta)
-    assert get(link, MEM2).prefix == fasta
-    converted = get(link, BWA)
-    assert converted.origin == "converted"
-    bwa_index(fasta)
-    assert contents(converted.prefix, BWA) == contents(fasta, BWA)
-
-
 @pytest.mark.parametrize("kind", IndexKind)
 @pytest.mark.parametrize(("old", "new"), [("AAA", "ATA"), (">two", ">owt"), ("\n>two\n", "\n>two\nA")])
 def test_a_users_index_of_an_edited_fasta_is_not_used(fasta, tmp_path, kind, old, new):
@@ -294,13 +188,3 @@ def test_a_users_index_mixed_from_two_genomes_is_not_used(tmp_path, kind):
     write_fasta(fasta, one=bases(1, 4000))
     shutil.copy(part(get(fasta, kind, tmp_path / "built").prefix, ".pac"), part(fasta, ".pac"))
     assert get(fasta, kind).origin == "built"
-
-
-def test_damage_between_the_spot_checks_stops_a_conversion(fasta):
-    bwa_index(fasta)
-    bwt = bytearray(part(fasta, ".bwt").read_bytes())
-    at = next(at for at in range(40 + 32, len(bwt), 64) if bwt[at] != bwt[at + 1])
-    bwt[at], bwt[at + 1] = bwt[at + 1], bwt[at]
-    part(fasta, ".bwt").write_bytes(bwt)
-    with pytest.raises(InputError, match="damaged"):
-        get(fasta, MEM2)

@@ -12,7 +12,7 @@ import pytest
 from mpiseq.planning.outlook import look_at_reference
 from mpiseq.reference import IndexKind, ensure_index, prepare_reference, store
 from mpiseq.reference.layout import part
-from tests.unit.reference.test_index import quiet
+from tests.helpers.indexing import quiet
 
 BWA, MEM2 = IndexKind.BWA, IndexKind.BWA_MEM2
 TEXT = ">chr1\n" + "".join(random.Random(1).choices("ACGT", k=2000)) + "\n"

@@ -1,6 +1,5 @@
 import gzip
 import re
-import subprocess
 from collections import Counter, defaultdict
 from itertools import combinations
 
@@ -17,8 +16,7 @@ from mpiseq.simulation.genome import (
     reverse_complement,
 )
 from mpiseq.simulation.reads import Library, simulate_pairs
-from mpiseq.simulation.variants import haplotypes, read_variants
-from tests.helpers.support import require
+from mpiseq.simulation.variants import read_variants
 
 
 @pytest.fixture(scope="module")
@@ -28,10 +26,6 @@ def demo(tmp_path_factory):
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
-
-
-def bcftools(*arguments):
-    return subprocess.run([require("bcftools"), *arguments], check=True, capture_output=True).stdout
 
 
 def simulate(sequence, **settings):
@@ -76,17 +70,6 @@ def test_the_demo_has_30x_of_uniquely_named_pairs(demo):
     assert len(set(names)) == len(names) == pytest.approx(200_000 * 30 / 300, rel=0.01)
     assert all(re.fullmatch(rb"@\w+:\d+:\w+(:\d+){4}", name) for name in names)
     assert {len(line) for line in first[1::2] + second[1::2]} == {150}
-
-
-def test_the_truth_is_normalised_and_spells_the_haplotypes(demo):
-    normalised = bcftools("norm", "--no-version", "-f", demo.reference, demo.truth)
-    assert normalised == bcftools("view", "--no-version", demo.truth)
-    genome = [Stretch(entry.name, 0, entry.sequence.encode()) for entry in pysam.FastxFile(demo.reference)]
-    copies = [haplotypes(contig, read_variants(demo.truth, contig)) for contig in genome]
-    assert len({genome[0].bases, *copies[0]}) == 3
-    for side in 0, 1:
-        fasta = bcftools("consensus", "-H", str(side + 1), "-f", demo.reference, demo.truth)
-        assert [b"".join(entry.split()[1:]) for entry in fasta.split(b">")[1:]] == [c[side] for c in copies]
 
 
 def test_real_variants_are_planted_only_on_their_own_reference(data):

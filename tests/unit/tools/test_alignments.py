@@ -1,7 +1,6 @@
 import gzip
 import os
 import random
-import subprocess
 
 import numpy as np
 import pysam
@@ -10,15 +9,12 @@ import pytest
 from mpiseq.errors import InputError
 from mpiseq.formats import bgzf
 from mpiseq.formats.bam import sam
-from mpiseq.formats.bam.records import Records
 from mpiseq.formats.contigs import Contig
-from mpiseq.tools.ingesting.alignment_ranges import range_reader
 from mpiseq.tools.ingesting.alignments import inspect_alignments, join_templates
 from tests.helpers import support
-from tests.helpers.support import require, unpack
-from tests.peers.test_cram import reference_of
+from tests.helpers.ingesting import CONTIGS, read_all
+from tests.helpers.support import unpack
 
-CONTIGS = [Contig("chr1", 1000, "a" * 32), Contig("chr2", 500, "b" * 32), Contig("chr3", 200, "c" * 32)]
 CHR1 = "@SQ SN:chr1 LN:1000"
 
 
@@ -35,28 +31,6 @@ def write_bam(path, header_lines, *lines):
     header = header_of(*header_lines)
     path.write_bytes(bgzf.compress(bam_content(header, support.sam(header, *lines))) + bgzf.EOF)
     return path
-
-
-def read_all(path, range_bytes=1 << 20, contigs=CONTIGS, fasta=None):
-    """The records as the stage would read them, and the number of readings that it takes."""
-    source = inspect_alignments(path, contigs, None)
-    reader = range_reader(source, fasta, path.parent)
-
-    def attempt(part):
-        try:
-            return reader.read(part)
-        except InputError:
-            if source.is_cram or part.first_record is not None:
-                raise
-            return Records.concatenate([]), None
-
-    parts, readings = reader.survey(range_bytes)[0], 0
-    while parts is not None:
-        results = [attempt(part) for part in parts]
-        parts = reader.correct(parts, [extent for _, extent in results])
-        readings += 1
-        assert readings <= 2
-    return Records.concatenate([records for records, _ in results]), readings
 
 
 def test_the_header_gives_sample_groups_and_programs(tmp_path):
@@ -211,19 +185,3 @@ def test_ranges_give_each_record_once_however_blocks_are_cut(tmp_path, seed):
         found, readings = read_all(tmp_path / "a.bam", range_bytes)
         assert found.data.tobytes() == records.data.tobytes()
         assert readings == 2 or not seed % 2
-
-
-@pytest.mark.parametrize("kind", ["-b", "-C"])
-def test_damage_anywhere_is_found(data, tmp_path, kind):
-    fasta, path = data / "na12878-lanes/ref.fa", tmp_path / "a"
-    command = [require("samtools"), "view", kind, "-T", fasta, data / "na12878-lanes/steps/markdup.bam"]
-    content = subprocess.run(command, capture_output=True, check=True).stdout
-    contigs = reference_of(fasta).contigs
-    path.write_bytes(content)
-    records, readings = read_all(path, 100_000, contigs, fasta)
-    assert (len(records), readings) == (24_373, 1)
-    for at in random.Random(1).sample(range(10_000, len(content) - 100), 2):
-        for middle in (bytes([content[at] ^ 1]), b""):
-            path.write_bytes(content[:at] + middle + content[at + 1 :])
-            with pytest.raises(InputError, match="damaged"):
-                read_all(path, 100_000, contigs, fasta)

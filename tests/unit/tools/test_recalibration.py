@@ -13,6 +13,7 @@ from mpiseq.tools.recalibration import Counter, Counts, Recalibrator, Table
 from mpiseq.tools.recalibration.gatk_report import read_report
 from mpiseq.tools.recalibration.model import quantize
 from tests.helpers.calling import load, open_reference
+from tests.helpers.recalibrating import mismatch_rows
 from tests.helpers.support import unpack
 
 SETS = ["na12878-small", "na12878-lanes", "na12878-wgs"]
@@ -48,17 +49,6 @@ def count(bam, fasta, *vcfs, batch=4000):
     for start in range(0, len(records), batch):
         counter.add(records.slice(start, start + batch))
     return counter.counts()
-
-
-def mismatch_rows(path, *values):
-    """The values in each M row of the three tables, by the row's covariates."""
-    keys = ["ReadGroup", "QualityScore", "CovariateValue", "CovariateName"]
-    rows = {}
-    for table in map(read_report(path).get, ["RecalTable0", "RecalTable1", "RecalTable2"]):
-        for row in (dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)):
-            if row["EventType"] == "M":
-                rows[tuple(map(row.get, keys))] = [row.get(value) for value in values]
-    return rows
 
 
 def share_of_equal_qualities(records, bam):

@@ -17,8 +17,8 @@ from mpiseq.formats.sheet.samples import ReadGroup
 from mpiseq.tools.recalibration import Counter, Counts, Recalibrator, Table
 from mpiseq.tools.recalibration.model import Rows
 from tests.helpers.calling import write_reference
+from tests.helpers.recalibrating import mismatch_rows
 from tests.helpers.support import pack, sam, unpack
-from tests.unit.tools.test_recalibration import mismatch_rows
 
 NAMES = {"a": "flow cell 1", "ab": "flow cell 1", "b": "b", "idle": "idle"}
 GROUPS = [
