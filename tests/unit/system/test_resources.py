@@ -89,7 +89,7 @@ def test_slurm_limits(node, monkeypatch, variables, gibibytes):
 def test_this_machine():
     assert 0 < resources.memory_limit() <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     core = max(resources.usable_cores())
-    script = "from mpiseq.cluster.resources import usable_cores; print(usable_cores())"
+    script = "from mpiseq.system.resources import usable_cores; print(usable_cores())"
     output = subprocess.check_output(
         [sys.executable, "-c", script], preexec_fn=lambda: os.sched_setaffinity(0, {core}), text=True
     )
