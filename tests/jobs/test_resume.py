@@ -3,7 +3,6 @@
 import gzip
 import os
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -35,21 +34,6 @@ def test_resume_after_kill_redoes_only_unfinished_tasks(
     assert bool(redone["duplicates"]) != bool(done["duplicates"])
     assert not (out / "work").exists()
     assert not list(out.glob(".*"))
-
-
-def test_a_later_job_reclaims_the_index_of_a_killed_one(simulated, tmp_path):
-    jobs.require("bwa")
-    arguments = ["run", *reads_of(simulated), "-o", tmp_path, "--aligner", "bwa-mem", "--chunk-bases", "500k"]
-    others = segments()
-    with jobs.running(*arguments, launcher=jobs.mpich(2)) as job:
-        wait_until_in("align", tmp_path, job)
-    (segment,) = segments() - others
-    mpiseq(*arguments, "-n", 2)
-    assert not segment.exists()
-
-
-def segments():
-    return set(Path("/dev/shm").glob("bwaidx-mpiseq-*"))
 
 
 def test_ranks_share_one_copy_of_the_index(simulated, tmp_path):

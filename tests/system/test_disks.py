@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 from dataclasses import asdict
-from pathlib import Path
 
 import pytest
 
@@ -12,11 +11,28 @@ from mpiseq.engine.monitoring.status import Status, read_status
 from mpiseq.errors import Stopped
 from tests.helpers import jobs
 from tests.helpers import stopping as fixtures
-from tests.helpers.jobs import error_of, mpiseq, result
+from tests.helpers.jobs import error_of, mpiseq, reads_of, result
 from tests.helpers.stopping import wait_until_in
 from tests.helpers.support import require
 
 expected, arguments = fixtures.expected, fixtures.arguments
+
+
+@pytest.fixture
+def own_shm(tmp_path):
+    """A folder, and the words that run a command with it as /dev/shm. Other tests' jobs use the real one."""
+    if os.geteuid():
+        pytest.skip("only root can make a mount namespace")
+    folder = tmp_path / "shm"
+    folder.mkdir()
+    return folder, [
+        require("unshare"),
+        "--mount",
+        "sh",
+        "-c",
+        'mount --bind "$0" /dev/shm && exec "$@"',
+        folder,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -27,20 +43,44 @@ expected, arguments = fixtures.expected, fixtures.arguments
         (signal.SIGUSR1, "call", lambda: jobs.open_mpi(2), []),
     ],
 )
-def test_a_stop_leaves_nothing_behind_and_is_resumable(number, stage, launcher, options, arguments, tmp_path):
+def test_a_stop_leaves_nothing_behind_and_is_resumable(
+    number, stage, launcher, options, simulated, own_shm, tmp_path
+):
     require("bwa")
-    out, scratch, others = tmp_path / "out", tmp_path / "scratch", set(Path("/dev/shm").iterdir())
-    with jobs.running(*arguments, *options, "--scratch", scratch, launcher=launcher()) as job:
+    out, scratch, (shm, enter) = tmp_path / "out", tmp_path / "scratch", own_shm
+    arguments = [
+        "run",
+        *reads_of(simulated),
+        "--chunk-bases",
+        "300k",
+        "--region-size",
+        "10k",
+        "-o",
+        out,
+        *options,
+    ]
+    with jobs.running(*arguments, "--scratch", scratch, launcher=[*enter, *launcher()]) as job:
         wait_until_in(stage, out, job)
         processes = jobs.descendants(job.pid)
         job.send_signal(number)
         assert job.wait(jobs.TIMEOUT) == 75
     jobs.wait_for(lambda: not any(map(jobs.is_alive, processes)))
-    assert set(Path("/dev/shm").iterdir()) <= others and jobs.has_no_result(out)
+    assert not list(shm.iterdir()) and jobs.has_no_result(out)
     assert [path.name for path in scratch.iterdir()] == [f"mpiseq-copies-{os.getuid()}"]
     assert read_status(out).state == "stopped"
-    mpiseq(*arguments, *options)
+    mpiseq(*arguments)
     assert read_status(out).state == "complete"
+
+
+def test_a_later_job_reclaims_the_index_of_a_killed_one(small, own_shm, tmp_path):
+    require("bwa")
+    out, (shm, enter) = tmp_path / "out", own_shm
+    arguments = ["run", *reads_of(small), "-o", out, "--aligner", "bwa-mem", "--chunk-bases", "50k"]
+    with jobs.running(*arguments, launcher=[*enter, *jobs.mpich(2)]) as job:
+        wait_until_in("align", out, job)
+    (segment,) = shm.glob("bwaidx-mpiseq-*")
+    mpiseq(*arguments, "-n", 2, launcher=enter)
+    assert not segment.exists()
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Realignment against GATK 3's results on real reads, and Picard's validation."""
 
+import shutil
 import subprocess
 
 import pysam
@@ -77,7 +78,9 @@ def test_real_reads_get_gatks_alignments(data, results):
 @pytest.mark.parametrize("name", SETS)
 def test_picard_and_samtools_find_nothing_wrong(real_set, results, name, tmp_path):
     header, reads = results[name]
-    bam, fasta = tmp_path / "realigned.bam", real_set(name) / "ref.fa"
+    bam, fasta = tmp_path / "realigned.bam", tmp_path / "ref.fa"
+    shutil.copyfile(real_set(name) / "ref.fa", fasta)
+    pysam.faidx(str(fasta))
     with pysam.AlignmentFile(bam, "wb0", header=header) as file:
         for read in reads:
             file.write(read)
