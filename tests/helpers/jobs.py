@@ -23,7 +23,11 @@ TIMEOUT = 300
 
 # Small enough for at least 20 chunks, 20 regions and 3 waves on the sets with 2 million bases or more.
 FINE_CUTS = ["--chunk-bases", "100k", "--region-size", "5k", "--memory", "4M"]
-CUTS = ("--chunk-bases", "300k", "--region-size", "10k", "--memory", "4M")
+# The same on the fixture `excerpt`.
+EXCERPT_CUTS = ["--chunk-bases", "50k", "--region-size", "2k", "--memory", "4M"]
+# 15 chunks, 14 regions and several waves on the fixture `small`.
+CUTS = ("--chunk-bases", "100k", "--region-size", "4k", "--memory", "4M")
+
 MPICH, OPEN_MPI = {}, {"MPI4PY_LIBMPI": "libmpi.so.40", "OMPI_MCA_pml": "ob1"}
 
 
@@ -84,11 +88,13 @@ def index_segments(pid):
 
 def wait_for(condition, job=None):
     deadline = time.monotonic() + TIMEOUT
-    while not (value := condition()):
+    while True:
+        began = time.thread_time()
+        if value := condition():
+            return value
         assert time.monotonic() < deadline
         assert job is None or job.poll() is None, job.stderr.read()
-        time.sleep(0.001)
-    return value
+        time.sleep(0.002 + 10 * (time.thread_time() - began))  # Looking must not take the job's core.
 
 
 def log_of(out):

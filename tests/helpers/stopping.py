@@ -37,10 +37,10 @@ def kill_in(stage, arguments, out, launcher, victim=1):
 
 
 @pytest.fixture
-def expected(simulated, finished_run):
-    return result(finished_run(simulated, *CUTS))
+def expected(small, finished_run):
+    return result(finished_run(small, *CUTS))
 
 
 @pytest.fixture
-def arguments(simulated, tmp_path):
-    return ["run", *reads_of(simulated), *CUTS, "-o", tmp_path / "out"]
+def arguments(small, tmp_path):
+    return ["run", *reads_of(small), *CUTS, "-o", tmp_path / "out"]

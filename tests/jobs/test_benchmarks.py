@@ -10,9 +10,9 @@ from tests.helpers.support import require
 source, this_checkout = fixtures.source, fixtures.this_checkout
 
 
-def test_scaling_runs_on_a_users_own_reads(simulated, tmp_path, capsys):
-    reads = [str(simulated / f"reads_{mate}.fq.gz") for mate in (1, 2)]
-    options = ["--work", str(tmp_path), "--reference", str(simulated / "ref.fa"), "--reads", *reads]
+def test_scaling_runs_on_a_users_own_reads(small, tmp_path, capsys):
+    reads = [str(small / f"reads_{mate}.fq.gz") for mate in (1, 2)]
+    options = ["--work", str(tmp_path), "--reference", str(small / "ref.fa"), "--reads", *reads]
     assert scaling.main(options) == 2
     assert "give --known-sites" in capsys.readouterr().err
     assert scaling.main([*options, "--ranks", str(os.cpu_count() + 1)]) == 2

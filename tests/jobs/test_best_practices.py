@@ -111,12 +111,12 @@ def test_amplicons_give_their_four_variants(real_set, finished_run):
     assert {call[-1] for call in genotypes(out)} == {"1"}
 
 
-def test_targets_limit_calls_and_counts_but_not_the_bam(simulated, finished_run, tmp_path):
-    contig = pysam.FastaFile(str(simulated / "ref.fa")).references[0]
+def test_targets_limit_calls_and_counts_but_not_the_bam(small, finished_run, tmp_path):
+    contig = pysam.FastaFile(str(small / "ref.fa")).references[0]
     (tmp_path / "t.bed").write_text(f"track name=x\r\n{contig} 10000 30000\r\n")
     (tmp_path / "x.bed").write_text(f"{contig}\t15000\t20000\n")
     options = ["--targets", tmp_path / "t.bed", "--target-padding", 2000, "--exclude", tmp_path / "x.bed"]
-    out, whole = finished_run(simulated, *options), finished_run(simulated)
+    out, whole = finished_run(small, *options), finished_run(small)
     assert jobs.records_digest(out) == jobs.records_digest(whole)
     wanted = [
         line
@@ -143,34 +143,32 @@ def test_targets_limit_calls_and_counts_but_not_the_bam(simulated, finished_run,
     }
 
     def observations(*more):
-        table = finished_run(simulated, "--known-sites", simulated / "known.vcf.gz", *more) / "S.recal.txt"
+        table = finished_run(small, "--known-sites", small / "known.vcf.gz", *more) / "S.recal.txt"
         return int(table.read_text().partition("RecalTable0")[2].splitlines()[2].split()[-2])
 
-    assert 0.05 < observations(*options) / observations() < 0.15
+    assert 0.3 < observations(*options) / observations() < 0.45
 
 
-def test_a_ploidy_map_sets_genotypes_by_region(simulated, finished_run, tmp_path):
-    contig = pysam.FastaFile(str(simulated / "ref.fa")).references[0]
+def test_a_ploidy_map_sets_genotypes_by_region(small, finished_run, tmp_path):
+    contig = pysam.FastaFile(str(small / "ref.fa")).references[0]
     (tmp_path / "p.bed").write_text(f"{contig}\t0\t30000\t1\n")
-    calls = genotypes(finished_run(simulated, "--ploidy-map", tmp_path / "p.bed"))
+    calls = genotypes(finished_run(small, "--ploidy-map", tmp_path / "p.bed"))
     haploid = [call for call in calls if call[0] == contig and int(call[1]) <= 30000]
     assert haploid and {call[-1] for call in haploid} == {"1"}
     assert calls[len(haploid) :] == [
-        c for c in genotypes(finished_run(simulated)) if c[0] != contig or int(c[1]) > 30000
+        c for c in genotypes(finished_run(small)) if c[0] != contig or int(c[1]) > 30000
     ]
 
 
 @pytest.mark.parametrize("option", ["--targets", "--exclude", "--ploidy-map", "--known-sites"])
-def test_contig_mismatches_are_found_before_aligning(option, simulated, tmp_path):
-    contig = pysam.FastaFile(str(simulated / "ref.fa")).references[0]
+def test_contig_mismatches_are_found_before_aligning(option, small, tmp_path):
+    contig = pysam.FastaFile(str(small / "ref.fa")).references[0]
     bare = contig.removeprefix("chr")
     vcf = (
         f"##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n{bare}\t5\t.\tA\tC\t.\t.\t.\n"
     )
     (tmp_path / "file").write_text(vcf if option == "--known-sites" else f"{bare}\t0\t10\t1\n")
-    message = error_of(
-        "run", *reads_of(simulated), option, tmp_path / "file", "-o", tmp_path / "out", "-n", 2
-    )
+    message = error_of("run", *reads_of(small), option, tmp_path / "file", "-o", tmp_path / "out", "-n", 2)
     assert contig in message and bare in message.replace(contig, "")
     assert "align" not in jobs.log_of(tmp_path / "out").partition("error")[0]
 
@@ -210,14 +208,13 @@ def test_a_bad_sample_fails_alone_and_finished_ones_stay(real_set, finished_run,
     assert variant_lines(out, "later") == variant_lines(out, "broken") == variant_lines(out)
 
 
-def test_alignments_in_and_cram_out(real_set, finished_run, tmp_path):
-    folder = real_set("na12878-wgs")
-    first = finished_run(folder)
+def test_alignments_in_and_cram_out(excerpt, finished_run, tmp_path):
+    first = finished_run(excerpt)
     pysam.sort("-n", "-o", str(tmp_path / "by name.bam"), str(first / "S.bam"))
     mpiseq(
         "run",
         "-r",
-        folder / "ref.fa",
+        excerpt / "ref.fa",
         "--bam",
         tmp_path / "by name.bam",
         "--cram",
@@ -226,7 +223,7 @@ def test_alignments_in_and_cram_out(real_set, finished_run, tmp_path):
         "-n",
         3,
     )
-    mpiseq("run", "-r", folder / "ref.fa", "--bam", tmp_path / "a" / "S.cram", "-o", tmp_path / "b", "-n", 2)
+    mpiseq("run", "-r", excerpt / "ref.fa", "--bam", tmp_path / "a" / "S.cram", "-o", tmp_path / "b", "-n", 2)
 
     def content(out):
         return sorted(
@@ -239,11 +236,10 @@ def test_alignments_in_and_cram_out(real_set, finished_run, tmp_path):
     assert (tmp_path / "a" / "S.cram.crai").exists() and not (tmp_path / "a" / "S.bam").exists()
 
 
-def test_freebayes_gives_the_sites_and_genotypes_of_an_uncut_run(real_set, tmp_path):
-    folder = real_set("na12878-wgs")
+def test_freebayes_gives_the_sites_and_genotypes_of_an_uncut_run(excerpt, tmp_path):
     freebayes = require("freebayes")
-    mpiseq("run", *reads_of(folder), "--caller", "freebayes", "--region-size", "5k", "-o", tmp_path, "-n", 2)
-    uncut = subprocess.check_output([freebayes, "-f", folder / "ref.fa", tmp_path / "S.bam"], text=True)
+    mpiseq("run", *reads_of(excerpt), "--caller", "freebayes", "--region-size", "5k", "-o", tmp_path, "-n", 2)
+    uncut = subprocess.check_output([freebayes, "-f", excerpt / "ref.fa", tmp_path / "S.bam"], text=True)
     rows = [line.split("\t") for line in uncut.splitlines() if line[0] != "#"]
     assert genotypes(tmp_path) == [(*row[:2], *row[3:5], row[9].partition(":")[0]) for row in rows]
 
@@ -277,6 +273,6 @@ def test_aligner_arguments_and_a_read_group_reach_the_records(aligner, real_set,
         (["--aligner-args", "-M"], "--aligner bwa-mem"),
     ],
 )
-def test_what_a_tool_cannot_do_is_refused_before_aligning(options, expected, simulated, tmp_path):
-    assert expected in error_of("run", *reads_of(simulated), *options, "-o", tmp_path, status=2)
+def test_what_a_tool_cannot_do_is_refused_before_aligning(options, expected, small, tmp_path):
+    assert expected in error_of("run", *reads_of(small), *options, "-o", tmp_path, status=2)
     assert not jobs.finished_tasks(tmp_path, "align")

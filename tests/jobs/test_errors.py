@@ -11,10 +11,8 @@ from tests.helpers.support import require
 
 
 @pytest.fixture(scope="module")
-def mates(simulated):
-    return [
-        gzip.decompress((simulated / f"reads_{mate}.fq.gz").read_bytes()).splitlines(True) for mate in (1, 2)
-    ]
+def mates(small):
+    return [gzip.decompress((small / f"reads_{mate}.fq.gz").read_bytes()).splitlines(True) for mate in (1, 2)]
 
 
 def truncated_gzip(lines):
@@ -22,11 +20,11 @@ def truncated_gzip(lines):
 
 
 def short_quality(lines):
-    return b"".join([*lines[:60_003], lines[60_003][1:], *lines[60_004:]])
+    return b"".join([*lines[:12_003], lines[12_003][1:], *lines[12_004:]])
 
 
 def bad_base(lines):
-    return b"".join([*lines[:60_001], b"7" + lines[60_001][1:], *lines[60_002:]])
+    return b"".join([*lines[:12_001], b"7" + lines[12_001][1:], *lines[12_002:]])
 
 
 def drift(lines):
@@ -37,21 +35,21 @@ def drift(lines):
     ("spoil", "expected", "launcher"),
     [
         (truncated_gzip, "bad.fq is truncated or damaged after record", jobs.mpich),
-        (short_quality, "bad.fq, record 15001: its quality line", jobs.open_mpi),
-        (bad_base, "bad.fq, record 15001: its sequence holds", jobs.open_mpi),
-        (lambda lines: b"".join(lines[:-4]), "bad.fq ends after record 20000", jobs.mpich),
-        (drift, "bad.fq, record 20000: ", jobs.mpich),
+        (short_quality, "bad.fq, record 3001: its quality line", jobs.open_mpi),
+        (bad_base, "bad.fq, record 3001: its sequence holds", jobs.open_mpi),
+        (lambda lines: b"".join(lines[:-4]), "bad.fq ends after record 4999", jobs.mpich),
+        (drift, "bad.fq, record 4999: ", jobs.mpich),
         (lambda lines: b"", "bad.fq ends after record 0", jobs.mpich),
     ],
 )
-def test_bad_reads(spoil, expected, launcher, simulated, mates, tmp_path):
+def test_bad_reads(spoil, expected, launcher, small, mates, tmp_path):
     (tmp_path / "bad.fq").write_bytes(spoil(mates[1]))
     arguments = [
-        *reads_of(simulated),
+        *reads_of(small),
         "-2",
         tmp_path / "bad.fq",
         "--chunk-bases",
-        "500k",
+        "100k",
         "-o",
         tmp_path / "out",
     ]
@@ -59,9 +57,9 @@ def test_bad_reads(spoil, expected, launcher, simulated, mates, tmp_path):
     assert jobs.has_no_result(tmp_path / "out")
 
 
-def test_bad_paths(simulated, tmp_path):
-    arguments = ["run", *reads_of(simulated), "-o", tmp_path / "out"]
-    assert "same file" in error_of(*arguments, "-2", simulated / "reads_1.fq.gz")
+def test_bad_paths(small, tmp_path):
+    arguments = ["run", *reads_of(small), "-o", tmp_path / "out"]
+    assert "same file" in error_of(*arguments, "-2", small / "reads_1.fq.gz")
     assert "cannot read absent.fq" in error_of(*arguments, "-2", "absent.fq", "-n", 2)
     assert "absent.fa" in error_of(*arguments, "-r", "absent.fa")
     (tmp_path / "file").touch()
@@ -79,23 +77,23 @@ def test_bad_paths(simulated, tmp_path):
         (["-n", "2"], "Leave it out under mpirun"),
     ],
 )
-def test_wrong_calls(options, expected, simulated, tmp_path):
+def test_wrong_calls(options, expected, small, tmp_path):
     assert expected in error_of(
-        "run", *reads_of(simulated), "-o", tmp_path, *options, status=2, launcher=jobs.mpich(2)
+        "run", *reads_of(small), "-o", tmp_path, *options, status=2, launcher=jobs.mpich(2)
     )
 
 
-def test_a_launcher_of_another_mpi_is_refused(simulated, tmp_path):
+def test_a_launcher_of_another_mpi_is_refused(small, tmp_path):
     require("mpiexec.openmpi")
-    arguments = ["run", *reads_of(simulated), "-o", tmp_path / "out"]
+    arguments = ["run", *reads_of(small), "-o", tmp_path / "out"]
     message = error_of(*arguments, status=2, launcher=jobs.mpich(3), env={"MPI4PY_LIBMPI": "libmpi.so.40"})
     assert "does not match the MPI library, Open MPI" in message
     assert not (tmp_path / "out").exists()
 
 
-def test_n_starts_open_mpi_unbound(simulated, tmp_path):
+def test_n_starts_open_mpi_unbound(small, tmp_path):
     require("mpiexec.openmpi")
-    jobs.mpiseq("run", *reads_of(simulated), "-o", tmp_path, "-n", 1, env={"MPI4PY_LIBMPI": "libmpi.so.40"})
+    jobs.mpiseq("run", *reads_of(small), "-o", tmp_path, "-n", 1, env={"MPI4PY_LIBMPI": "libmpi.so.40"})
     run = jobs.run_json(tmp_path)
     assert run["versions"]["mpi"].startswith("Open MPI")
     assert run["threads"] >= min(2, len(os.sched_getaffinity(0)))
@@ -110,13 +108,13 @@ def test_n_starts_open_mpi_unbound(simulated, tmp_path):
         ("| sed '1s/LN:/LN:1/'", "another reference's contigs"),
     ],
 )
-def test_a_faulty_aligner_is_caught(fault, expected, simulated, tmp_path):
+def test_a_faulty_aligner_is_caught(fault, expected, small, tmp_path):
     bwa = tmp_path / "bwa"
     real = require("bwa")
     bwa.write_text(f'#!/bin/sh\n[ "$1" = mem ] || exec {real} "$@"\n{real} "$@" {fault}\n')
     bwa.chmod(0o755)
     arguments = [
-        *reads_of(simulated),
+        *reads_of(small),
         "-o",
         tmp_path / "out",
         "--aligner",

@@ -48,8 +48,9 @@ def test_a_hung_rank_is_noticed(ranks, victim, arguments, expected, tmp_path):
     assert result(out) == expected
 
 
-def test_relaunching_is_bounded(arguments, tmp_path):
+def test_relaunching_is_bounded(simulated, tmp_path):
     out = tmp_path / "out"
+    arguments = ["run", *reads_of(simulated), "-o", out]
     with jobs.running(*arguments, "-n", 2, "--relaunches", 1) as job:
         for _ in range(2):
             os.kill(wait_for_stage_again("align", out, job)[1], signal.SIGKILL)
@@ -148,11 +149,11 @@ def test_a_short_fault_campaign(tmp_path):
     assert sum(count for (_, stage), count in strikes.items() if stage != "missed") >= 4
 
 
-def test_a_half_read_pipe_is_not_taken_for_the_whole_input(simulated, tmp_path):
+def test_a_half_read_pipe_is_not_taken_for_the_whole_input(small, tmp_path):
     out, pipe = tmp_path / "out", tmp_path / "pipe"
     os.mkfifo(pipe)
     with (
-        jobs.running("run", "-r", simulated / "ref.fa", "-1", pipe, "-o", out, "-n", 1) as job,
+        jobs.running("run", "-r", small / "ref.fa", "-1", pipe, "-o", out, "-n", 1) as job,
         pipe.open("w") as feed,
     ):
         print("@r\nACGT\n+\n5555", file=feed, flush=True)

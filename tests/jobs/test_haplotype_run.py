@@ -11,7 +11,7 @@ from mpiseq.simulation.sample import SimulatedSample, write_sample
 from mpiseq.simulation.variants import Variant, read_variants
 from tests.helpers import jobs
 from tests.helpers.calling import write_reference
-from tests.helpers.jobs import FINE_CUTS, error_of, mpiseq, reads_of, run_json, variant_lines
+from tests.helpers.jobs import EXCERPT_CUTS, error_of, mpiseq, reads_of, run_json, variant_lines
 from tests.helpers.stopping import kill_in
 from tests.helpers.support import require
 
@@ -42,13 +42,13 @@ def test_only_the_true_variants_of_the_amplicons_pass(real_set, finished_run):
 
 
 @pytest.mark.parametrize("suffix", KINDS)
-def test_same_lines_at_any_rank_count_and_after_a_kill(suffix, real_set, finished_run, tmp_path):
-    folder, options = real_set("na12878-wgs"), (*KINDS[suffix], *FINE_CUTS)
+def test_same_lines_at_any_rank_count_and_after_a_kill(suffix, excerpt, finished_run, tmp_path):
+    folder, options = excerpt, (*KINDS[suffix], *EXCERPT_CUTS)
     arguments = ["run", *reads_of(folder), "-o", tmp_path / "out", *options]
     kill_in("call", arguments, tmp_path / "out", jobs.mpich(3))
     mpiseq(*arguments, "--threads", 2, launcher=jobs.mpich(2))
     lines = variant_lines(tmp_path / "out", suffix=suffix)
-    assert len(lines) > 200
+    assert len(lines) > 80
     assert lines == variant_lines(finished_run(folder, *options), suffix=suffix)
 
 
@@ -103,7 +103,7 @@ def test_a_simulated_sample_has_at_most_half_the_other_callers_errors(data, tmp_
     assert 2 * errors_of("haplotype") <= min(errors_of("bcftools"), errors_of("freebayes")) > 0
 
 
-def test_a_ploidy_that_it_cannot_call_is_refused_before_aligning(simulated, tmp_path):
-    message = error_of("run", *reads_of(simulated), "-o", tmp_path, *HAPLOTYPE, "--ploidy", 4, status=2)
+def test_a_ploidy_that_it_cannot_call_is_refused_before_aligning(small, tmp_path):
+    message = error_of("run", *reads_of(small), "-o", tmp_path, *HAPLOTYPE, "--ploidy", 4, status=2)
     assert "ploidy 4" in message
     assert "align" not in jobs.log_of(tmp_path)

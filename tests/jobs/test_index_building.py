@@ -6,7 +6,7 @@ from mpiseq.system.resources import own_cores
 from tests.helpers.jobs import ROOT, mpich, mpiseq, reads_of
 
 
-def test_a_job_builds_on_the_cores_of_all_the_nodes_bound_ranks(simulated, tmp_path):
+def test_a_job_builds_on_the_cores_of_all_the_nodes_bound_ranks(small, tmp_path):
     if own_cores() < 2:
         pytest.skip("one core cannot show binding")
     hook = """if True:
@@ -19,7 +19,7 @@ def test_a_job_builds_on_the_cores_of_all_the_nodes_bound_ranks(simulated, tmp_p
         ensure.sorted_rows = sorted_rows
     """
     (tmp_path / "sitecustomize.py").write_text(hook)
-    words = "align", *reads_of(simulated), "--unsorted", "--index-dir", tmp_path, "-o", tmp_path / "out"
+    words = "align", *reads_of(small), "--unsorted", "--index-dir", tmp_path, "-o", tmp_path / "out"
     bound = [*mpich(2), "-bind-to", "hwthread"]
     mpiseq(*words, launcher=bound, env={"PYTHONPATH": f"{tmp_path}:{ROOT}"})
     assert (tmp_path / "seen").read_text() == "2 on 2"

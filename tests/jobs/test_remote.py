@@ -25,16 +25,16 @@ def uploads(s3):
     return [name for name in names if not name.startswith(".mpiseq-probe")]
 
 
-def test_s3_to_s3_equals_the_local_run_despite_dropped_connections(s3, simulated, finished_run, tmp_path):
+def test_s3_to_s3_equals_the_local_run_despite_dropped_connections(s3, small, finished_run, tmp_path):
     for name in (*MATES, "ref.fa"):
-        s3.client.put_object(Bucket="lab", Key=f"in/{name}", Body=(simulated / name).read_bytes())
+        s3.client.put_object(Bucket="lab", Key=f"in/{name}", Body=(small / name).read_bytes())
     s3.drops += [("GET", f"/lab/in/{MATES[0]}"), ("GET", "/lab/in/ref.fa"), ("PUT", "/lab/a/S.bam")]
     out = tmp_path / "out"
     inputs = ["-r", "s3://lab/in/ref.fa", "-1", f"s3://lab/in/{MATES[0]}", "-2", f"s3://lab/in/{MATES[1]}"]
     command = ["run", *inputs, "--sample", "S", "-o", out, "--results"]
     mpiseq(*command, "s3://lab/a", "-n", 2)
     assert not s3.drops
-    assert result(out) == result(finished_run(simulated))
+    assert result(out) == result(finished_run(small))
     assert stored(s3, "a/") == outputs(out)
     assert uploads(s3).count("S.bam") == 2
     assert uploads(s3)[-1] == "run.json"
@@ -51,8 +51,8 @@ def test_s3_to_s3_equals_the_local_run_despite_dropped_connections(s3, simulated
     assert {path.name: path.read_bytes() for path in (tmp_path / "elsewhere").iterdir()} == outputs(out)
 
 
-def test_an_outage_leaves_a_resumable_job_and_no_secret(web, simulated, finished_run, tmp_path):
-    web.files = {f"/{name}": (simulated / name).read_bytes() for name in (*MATES, "ref.fa")}
+def test_an_outage_leaves_a_resumable_job_and_no_secret(web, small, finished_run, tmp_path):
+    web.files = {f"/{name}": (small / name).read_bytes() for name in (*MATES, "ref.fa")}
     whole = dict(web.files)
     web.drops.append(("GET", f"/{MATES[1]}"))
     web.files_after_drop = {f"/{MATES[1]}": 503}
@@ -68,7 +68,7 @@ def test_an_outage_leaves_a_resumable_job_and_no_secret(web, simulated, finished
     assert f"cannot read {web.url}/{MATES[1]}: attempt 3 failed too (HTTP 503)" in said
     web.files = dict(whole)
     said += mpiseq(*command("hush2")).stderr
-    assert result(out) == result(finished_run(simulated))
+    assert result(out) == result(finished_run(small))
     assert web.requests.count(("GET", "/ref.fa", "bytes=0-")) == 1
     assert "hush" not in said
     assert not [path for path in out.rglob("*") if path.is_file() and b"hush" in path.read_bytes()]
@@ -81,18 +81,18 @@ def test_an_outage_leaves_a_resumable_job_and_no_secret(web, simulated, finished
     assert ("GET", f"/{MATES[0]}", "bytes=0-") in web.requests
 
 
-def test_alignments_and_targets_at_urls_equal_local_ones(web, simulated, finished_run, tmp_path):
-    bam, bed = finished_run(simulated) / "S.bam", tmp_path / "t.bed"
-    bed.write_text((simulated / "ref.fa").read_text().split()[0][1:] + "\t0\t5000\n")
+def test_alignments_and_targets_at_urls_equal_local_ones(web, small, finished_run, tmp_path):
+    bam, bed = finished_run(small) / "S.bam", tmp_path / "t.bed"
+    bed.write_text((small / "ref.fa").read_text().split()[0][1:] + "\t0\t5000\n")
     web.files = {"/S.bam": bam.read_bytes(), "/t.bed": bed.read_bytes()}
-    command = ["run", "-r", simulated / "ref.fa", "-o"]
+    command = ["run", "-r", small / "ref.fa", "-o"]
     mpiseq(*command, tmp_path / "a", "--bam", bam, "--targets", bed)
     mpiseq(*command, tmp_path / "b", "--bam", f"{web.url}/S.bam", "--targets", f"{web.url}/t.bed")
     assert result(tmp_path / "a") == result(tmp_path / "b")
 
 
-def test_a_sheet_at_a_url_with_a_missing_file_leaves_no_mark_of_completion(s3, web, simulated, tmp_path):
-    web.files = {f"/in/{path.name}": path.read_bytes() for path in simulated.iterdir() if path.is_file()}
+def test_a_sheet_at_a_url_with_a_missing_file_leaves_no_mark_of_completion(s3, web, small, tmp_path):
+    web.files = {f"/in/{path.name}": path.read_bytes() for path in small.iterdir() if path.is_file()}
     web.files["/in/sheet.csv"] = f"sample,fastq_1,fastq_2\nS,{','.join(MATES)}\nT,absent.fq,\n".encode()
     (known,) = (path for path in web.files if path.endswith((".vcf", ".vcf.gz")) and "truth" in path)
     s3.client.put_object(Bucket="lab", Key="b/run.json", Body=b"{}")
@@ -105,14 +105,14 @@ def test_a_sheet_at_a_url_with_a_missing_file_leaves_no_mark_of_completion(s3, w
     assert {*stored(s3, "b/"), "run.json"} == set(outputs(out)) > set(stored(s3, "b/")) > {"S.recal.txt"}
 
 
-def test_results_that_cannot_be_written_are_refused_before_the_work(simulated, tmp_path):
-    error = error_of("run", *reads_of(simulated), "-o", tmp_path, "--results", "s3://absent/a")
+def test_results_that_cannot_be_written_are_refused_before_the_work(small, tmp_path):
+    error = error_of("run", *reads_of(small), "-o", tmp_path, "--results", "s3://absent/a")
     assert "cannot write s3://absent/a/" in error
     assert "does not exist" in error
     assert not finished_tasks(tmp_path, "align")
 
 
-def test_local_runs_need_no_extra_and_urls_ask_for_it(simulated, web, tmp_path):
+def test_local_runs_need_no_extra_and_urls_ask_for_it(small, web, tmp_path):
     absent = ["fsspec", "s3fs", "gcsfs", "requests", "botocore", "aiohttp"]
     script = f"import sys; sys.modules.update(dict.fromkeys({json.dumps(absent)})); import mpiseq.__main__"
 
@@ -120,7 +120,7 @@ def test_local_runs_need_no_extra_and_urls_ask_for_it(simulated, web, tmp_path):
         command = [sys.executable, "-c", f"{script}; mpiseq.cli.main()", *map(str, arguments)]
         return subprocess.run(command, env=environment(), capture_output=True, text=True)
 
-    assert run("run", *reads_of(simulated), "-o", tmp_path / "a").returncode == 0
+    assert run("run", *reads_of(small), "-o", tmp_path / "a").returncode == 0
     done = run("index", "s3://lab/ref.fa", "--index-dir", tmp_path)
     assert done.returncode == 1
     assert "pip install 'mpiseq[remote]'" in done.stderr

@@ -7,23 +7,33 @@ import shutil
 import pytest
 
 from tests.helpers import jobs
-from tests.helpers.jobs import FINE_CUTS, error_of, finished_tasks, mpiseq, reads_of, result, run_json
+from tests.helpers.jobs import (
+    CUTS,
+    EXCERPT_CUTS,
+    FINE_CUTS,
+    error_of,
+    finished_tasks,
+    mpiseq,
+    reads_of,
+    result,
+    run_json,
+)
 from tests.helpers.stopping import STAGES, kill_in, wait_until_in
 
 
 @pytest.mark.parametrize("stage", STAGES)
 @pytest.mark.parametrize(("launcher", "victim", "ranks_after"), [(jobs.mpich, 0, 2), (jobs.open_mpi, 1, 1)])
 def test_resume_after_kill_redoes_only_unfinished_tasks(
-    stage, launcher, victim, ranks_after, real_set, finished_run, tmp_path
+    stage, launcher, victim, ranks_after, excerpt, finished_run, tmp_path
 ):
-    folder, out = real_set("na12878-wgs"), tmp_path / "out"
-    arguments = ["run", *reads_of(folder), "-o", out, *FINE_CUTS]
+    folder, out = excerpt, tmp_path / "out"
+    arguments = ["run", *reads_of(folder), "-o", out, *EXCERPT_CUTS]
     kill_in(stage, arguments, out, launcher(3), victim)
     assert stage == "gather" or jobs.has_no_result(out)
     done = {name: len(finished_tasks(out, name)) for name in STAGES}
 
     mpiseq(*arguments, launcher=launcher(ranks_after))
-    assert result(out) == result(finished_run(folder, *FINE_CUTS))
+    assert result(out) == result(finished_run(folder, *EXCERPT_CUTS))
     run = run_json(out)
     sample = run["samples"]["S"]
     assert sample["chunks"] >= 20 and sample["regions"] >= 20 and sample["waves"] >= 3
@@ -36,6 +46,16 @@ def test_resume_after_kill_redoes_only_unfinished_tasks(
     assert not list(out.glob(".*"))
 
 
+@pytest.mark.quick
+def test_a_killed_job_resumes_on_fewer_ranks(small, finished_run, tmp_path):
+    out = tmp_path / "out"
+    arguments = ["run", *reads_of(small), "-o", out, *CUTS]
+    kill_in("sort", arguments, out, jobs.mpich(2))
+    mpiseq(*arguments)
+    assert "align" not in run_json(out)["stages"]
+    assert result(out) == result(finished_run(small, *CUTS))
+
+
 def test_ranks_share_one_copy_of_the_index(simulated, tmp_path):
     with jobs.running("run", *reads_of(simulated), "-o", tmp_path, *FINE_CUTS, launcher=jobs.mpich(2)) as job:
         wait_until_in("align", tmp_path, job)
@@ -44,13 +64,11 @@ def test_ranks_share_one_copy_of_the_index(simulated, tmp_path):
 
 
 @pytest.fixture
-def own_run(simulated, finished_run, tmp_path):
+def own_run(small, finished_run, tmp_path):
     """The arguments and OUT of a finished run, with reads that may be changed."""
     for mate in (1, 2):
-        (tmp_path / f"{mate}.fq").write_bytes(
-            gzip.decompress((simulated / f"reads_{mate}.fq.gz").read_bytes())
-        )
-    shutil.copy(simulated / "ref.fa", tmp_path)
+        (tmp_path / f"{mate}.fq").write_bytes(gzip.decompress((small / f"reads_{mate}.fq.gz").read_bytes()))
+    shutil.copy(small / "ref.fa", tmp_path)
     arguments = [
         "run",
         "-r",
@@ -103,13 +121,13 @@ def test_changes_are_refused_by_name_until_restart(own_run, tmp_path):
     assert not (out / "S.markdup.txt").exists()
 
 
-def test_another_tool_version_is_refused(simulated, tmp_path):
+def test_another_tool_version_is_refused(small, tmp_path):
     bwa = tmp_path / "bin" / "bwa"
     bwa.parent.mkdir()
     bwa.write_text("#!/bin/sh\necho 'Version: 0.0.1' >&2\n")
     bwa.chmod(0o755)
     jobs.require("bwa")
-    arguments = ["run", *reads_of(simulated), "-o", tmp_path / "out", "--aligner", "bwa-mem"]
+    arguments = ["run", *reads_of(small), "-o", tmp_path / "out", "--aligner", "bwa-mem"]
     mpiseq(*arguments)
     message = error_of(*arguments, status=2, env={"PATH": f"{bwa.parent}:{os.environ['PATH']}"})
     assert "the aligner's version was" in message and '"0.0.1"' in message
@@ -123,15 +141,15 @@ def test_a_removed_output_is_made_again(own_run):
     assert result(out) == expected
 
 
-def test_files_of_unknown_origin_are_not_overwritten(simulated, tmp_path):
+def test_files_of_unknown_origin_are_not_overwritten(small, tmp_path):
     (tmp_path / "S.bam").write_text("precious")
-    assert "S.bam exists" in error_of("run", *reads_of(simulated), "-o", tmp_path, status=2)
+    assert "S.bam exists" in error_of("run", *reads_of(small), "-o", tmp_path, status=2)
     assert (tmp_path / "S.bam").read_text() == "precious"
 
 
-def test_a_second_job_on_the_same_out_is_refused(simulated, tmp_path):
+def test_a_second_job_on_the_same_out_is_refused(small, tmp_path):
     os.mkfifo(tmp_path / "never.fq")
-    arguments = ["run", "-r", simulated / "ref.fa", "-1", tmp_path / "never.fq", "-o", tmp_path / "out"]
+    arguments = ["run", "-r", small / "ref.fa", "-1", tmp_path / "never.fq", "-o", tmp_path / "out"]
     with jobs.running(*arguments) as job:
         jobs.wait_for(lambda: "align: started" in jobs.log_of(tmp_path / "out"), job)
         assert "another job is running" in error_of(*arguments, "--restart", "-n", 2, status=2)
@@ -158,13 +176,13 @@ def test_a_changed_output_is_not_overwritten(own_run):
     assert (out / "S.vcf.gz").read_bytes() == b"annotated"
 
 
-def test_repaired_input_needs_no_restart(simulated, finished_run, tmp_path):
-    whole = (simulated / "reads_2.fq.gz").read_bytes()
+def test_repaired_input_needs_no_restart(small, finished_run, tmp_path):
+    whole = (small / "reads_2.fq.gz").read_bytes()
     (tmp_path / "2.fq.gz").write_bytes(whole[:-5000])
-    arguments = ["run", *reads_of(simulated), "-2", tmp_path / "2.fq.gz", "-o", tmp_path / "out"]
-    arguments += ["--chunk-bases", "300k"]
+    arguments = ["run", *reads_of(small), "-2", tmp_path / "2.fq.gz", "-o", tmp_path / "out"]
+    arguments += ["--chunk-bases", "100k"]
     assert "truncated" in error_of(*arguments)
     assert finished_tasks(tmp_path / "out", "align")
     (tmp_path / "2.fq.gz").write_bytes(whole)
     mpiseq(*arguments)
-    assert result(tmp_path / "out") == result(finished_run(simulated, "--chunk-bases", "300k"))
+    assert result(tmp_path / "out") == result(finished_run(small, "--chunk-bases", "100k"))

@@ -13,7 +13,7 @@ import pytest
 
 from mpiseq.simulation.accuracy import score
 from tests.helpers import jobs
-from tests.helpers.jobs import FINE_CUTS, mpiseq, reads_of, records_of, result, run_json
+from tests.helpers.jobs import CUTS, EXCERPT_CUTS, mpiseq, reads_of, records_of, result, run_json
 from tests.helpers.support import require
 
 ONE_CHUNK = ("--chunk-bases", "100M")
@@ -75,19 +75,26 @@ def test_calls_are_accurate_normalised_and_indexed(real_set, finished_run):
     assert len(list(pysam.VariantFile(vcf).fetch("chr20_10m"))) == len(sites)
 
 
+@pytest.mark.quick
+def test_three_ranks_give_the_answer_of_one(small, finished_run):
+    one, three = finished_run(small, *CUTS), finished_run(small, *CUTS, "-n", 3)
+    assert (run_json(one)["ranks"], run_json(three)["ranks"]) == (1, 3)
+    assert len(jobs.variant_lines(one)) > 50
+    assert result(three) == result(one)
+
+
 @pytest.mark.parametrize("launcher", [jobs.mpich, jobs.open_mpi])
 @pytest.mark.parametrize("ranks", [1, 2, 3, 7])
-def test_same_answer_at_any_rank_count(ranks, launcher, real_set, finished_run, tmp_path):
-    folder = real_set("na12878-wgs")
+def test_same_answer_at_any_rank_count(ranks, launcher, excerpt, finished_run, tmp_path):
     threads = ["--threads", "3"] if ranks == 2 else []
-    mpiseq("run", *reads_of(folder), "-o", tmp_path, *FINE_CUTS, *threads, launcher=launcher(ranks))
+    mpiseq("run", *reads_of(excerpt), "-o", tmp_path, *EXCERPT_CUTS, *threads, launcher=launcher(ranks))
     run = run_json(tmp_path)
     assert run["ranks"] == ranks
     assert run["versions"]["mpi"].startswith("MPICH" if launcher is jobs.mpich else "Open MPI")
     assert all(
         run["samples"]["S"][unit] >= least for unit, least in (("chunks", 20), ("regions", 20), ("waves", 3))
     )
-    assert result(tmp_path) == result(finished_run(folder, *FINE_CUTS))
+    assert result(tmp_path) == result(finished_run(excerpt, *EXCERPT_CUTS))
 
 
 @pytest.mark.parametrize("name", ["na12878-wgs", "human-mito-deep", "sarscov2-amplicon"])
@@ -100,10 +107,9 @@ def test_no_seams(name, real_set, finished_run):
 
 @pytest.mark.parametrize("aligner", ["bwa-mem3", "bwa-mem"])
 @pytest.mark.parametrize("mates", [1, 2])
-def test_one_chunk_gives_bwas_own_records(aligner, mates, real_set, tmp_path):
-    folder = real_set("na12878-wgs")
-    reference = shutil.copy(folder / "ref.fa", tmp_path)
-    reads = [folder / f"reads_{mate + 1}.fq.gz" for mate in range(mates)]
+def test_one_chunk_gives_bwas_own_records(aligner, mates, excerpt, tmp_path):
+    reference = shutil.copy(excerpt / "ref.fa", tmp_path)
+    reads = [excerpt / f"reads_{mate + 1}.fq.gz" for mate in range(mates)]
     subprocess.run([require("bwa"), "index", reference], check=True, capture_output=True)
     sam = subprocess.check_output(["bwa", "mem", reference, *reads], text=True, stderr=subprocess.DEVNULL)
     files = [word for mate, path in enumerate(reads, 1) for word in (f"-{mate}", path)]
@@ -128,9 +134,9 @@ def test_one_chunk_gives_bwas_own_records(aligner, mates, real_set, tmp_path):
     assert not (tmp_path / "out" / "reads.markdup.txt").exists()
 
 
-def test_interleaved_reads_through_a_pipe_give_the_same(simulated, finished_run, tmp_path):
+def test_interleaved_reads_through_a_pipe_give_the_same(small, finished_run, tmp_path):
     mates = [
-        gzip.decompress((simulated / f"reads_{mate}.fq.gz").read_bytes()).splitlines(True) for mate in (1, 2)
+        gzip.decompress((small / f"reads_{mate}.fq.gz").read_bytes()).splitlines(True) for mate in (1, 2)
     ]
     text = b"".join(
         line for start in range(0, len(mates[0]), 4) for lines in mates for line in lines[start : start + 4]
@@ -138,9 +144,9 @@ def test_interleaved_reads_through_a_pipe_give_the_same(simulated, finished_run,
     (tmp_path / "both.gz").write_bytes(gzip.compress(text, 1))
     with subprocess.Popen(["cat", tmp_path / "both.gz"], stdout=subprocess.PIPE) as cat:
         pipe = cat.stdout.fileno()
-        reads = ["-r", simulated / "ref.fa", "-1", f"/dev/fd/{pipe}", "--interleaved", "--sample", "S"]
+        reads = ["-r", small / "ref.fa", "-1", f"/dev/fd/{pipe}", "--interleaved", "--sample", "S"]
         mpiseq("run", *reads, "-o", tmp_path / "out", "-n", 2, pass_fds=[pipe])
-    assert result(tmp_path / "out") == result(finished_run(simulated))
+    assert result(tmp_path / "out") == result(finished_run(small))
 
 
 def write_fastq(path, sequences):
@@ -150,10 +156,10 @@ def write_fastq(path, sequences):
 
 @pytest.mark.parametrize("aligner", ["bwa-mem3", "bwa-mem"])
 @pytest.mark.parametrize("kind", ["one read", "empty reads", "nothing maps"])
-def test_degenerate_reads_give_complete_outputs(kind, aligner, simulated, tmp_path):
+def test_degenerate_reads_give_complete_outputs(kind, aligner, small, tmp_path):
     if aligner == "bwa-mem":
         require("bwa")
-    genome = next(iter(pysam.FastxFile(str(simulated / "ref.fa")))).sequence.upper()
+    genome = next(iter(pysam.FastxFile(str(small / "ref.fa")))).sequence.upper()
     rng = random.Random(1)
     files = {
         "one read": [[genome[5000:5100]]],
@@ -166,9 +172,7 @@ def test_degenerate_reads_give_complete_outputs(kind, aligner, simulated, tmp_pa
         for word in (f"-{mate}", write_fastq(tmp_path / f"{mate}.fq", bases))
     ]
     out = tmp_path / "out"
-    mpiseq(
-        "run", "-r", simulated / "ref.fa", *reads, "--sample", "S", "-o", out, "--aligner", aligner, "-n", 3
-    )
+    mpiseq("run", "-r", small / "ref.fa", *reads, "--sample", "S", "-o", out, "--aligner", aligner, "-n", 3)
     with pysam.AlignmentFile(out / "S.bam") as bam:
         assert sorted(r.get_forward_sequence() or "" for r in bam.fetch(until_eof=True)) == sorted(
             b for f in files for b in f
@@ -179,12 +183,12 @@ def test_degenerate_reads_give_complete_outputs(kind, aligner, simulated, tmp_pa
 
 
 @pytest.mark.parametrize("aligner", ["bwa-mem3", "bwa-mem"])
-def test_awkward_names_stay_text(aligner, simulated, finished_run, tmp_path):
+def test_awkward_names_stay_text(aligner, small, finished_run, tmp_path):
     if aligner == "bwa-mem":
         require("bwa")
     folder = tmp_path / "it's a $(dir) <x>"
     folder.mkdir()
-    contigs = list(pysam.FastxFile(str(simulated / "ref.fa")))
+    contigs = list(pysam.FastxFile(str(small / "ref.fa")))
     names = ["chr1:2-3", *(f"HLA-A*01:01:01:0{number}" for number in range(1, len(contigs)))]
     fasta = "".join(
         f">{name} a description\r\n{c.sequence.lower()}\r\n" for name, c in zip(names, contigs, strict=True)
@@ -192,7 +196,7 @@ def test_awkward_names_stay_text(aligner, simulated, finished_run, tmp_path):
     (folder / "my ref.fa.gz").write_bytes(gzip.compress(fasta.encode()))
     sample = 'Zoë\'s "$HOME" <a\\tb> [red]'
     out = folder / "o u t"
-    arguments = [*reads_of(simulated, folder / "my ref.fa.gz"), "--sample", sample, "--aligner", aligner]
+    arguments = [*reads_of(small, folder / "my ref.fa.gz"), "--sample", sample, "--aligner", aligner]
     stderr = mpiseq("run", *arguments, "-o", out, "-n", 2).stderr
     assert "warning" in stderr and ".alt" in stderr
     with pysam.AlignmentFile(out / f"{sample}.bam") as bam:
@@ -200,9 +204,7 @@ def test_awkward_names_stay_text(aligner, simulated, finished_run, tmp_path):
     assert list(pysam.VariantFile(out / f"{sample}.vcf.gz").header.samples) == [sample]
     renamed = dict(zip(names, (contig.name for contig in contigs), strict=True))
     lines = [line.split("\t", 1) for line in jobs.variant_lines(out, sample)]
-    assert [f"{renamed[contig]}\t{rest}" for contig, rest in lines] == jobs.variant_lines(
-        finished_run(simulated)
-    )
+    assert [f"{renamed[contig]}\t{rest}" for contig, rest in lines] == jobs.variant_lines(finished_run(small))
 
 
 def test_many_scaffolds_share_few_regions(tmp_path):

@@ -18,24 +18,24 @@ CUTS = ("--chunk-bases", "100k")
 
 
 @pytest.fixture(scope="module")
-def pairs(simulated, tmp_path_factory):
+def pairs(small, tmp_path_factory):
     """3,000 interleaved pairs, and the OUT of a run that streams them."""
     folder = tmp_path_factory.mktemp("pairs")
-    mates = [gzip.decompress((simulated / f"reads_{n}.fq.gz").read_bytes()).splitlines(True) for n in (1, 2)]
+    mates = [gzip.decompress((small / f"reads_{n}.fq.gz").read_bytes()).splitlines(True) for n in (1, 2)]
     text = b"".join(b"".join(lines[start : start + 4]) for start in range(0, 12_000, 4) for lines in mates)
     (folder / "reads.fq").write_bytes(text)
     reads = ["-1", folder / "reads.fq", "--interleaved", "--sample", "S", *CUTS]
-    mpiseq("run", "-r", simulated / "ref.fa", *reads, "-o", folder / "out")
+    mpiseq("run", "-r", small / "ref.fa", *reads, "-o", folder / "out")
     return folder / "reads.fq", folder / "out"
 
 
-def test_a_run_that_starts_during_the_split_equals_the_streamed_run(simulated, pairs, tmp_path):
+def test_a_run_that_starts_during_the_split_equals_the_streamed_run(small, pairs, tmp_path):
     text, pipe, folder, out = pairs[0].read_bytes(), tmp_path / "pipe", tmp_path / "split", tmp_path / "out"
     os.mkfifo(pipe)
     splitting = ["split", "-1", pipe, "--interleaved", *CUTS, "-o", folder]
     with running(*splitting) as splitter:
         with ThreadPoolExecutor() as pool, pipe.open("wb") as writer:
-            arguments = ["-r", simulated / "ref.fa", "--chunks", folder, "--sample", "S", "-o", out]
+            arguments = ["-r", small / "ref.fa", "--chunks", folder, "--sample", "S", "-o", out]
             job = pool.submit(mpiseq, "run", "-n", 2, *arguments)
             writer.write(text[:-5000])
             writer.flush()
@@ -48,10 +48,10 @@ def test_a_run_that_starts_during_the_split_equals_the_streamed_run(simulated, p
     assert result(out) == result(pairs[1])
 
 
-def test_a_job_resumes_after_its_split_fell_silent_and_was_repeated(simulated, pairs, tmp_path):
+def test_a_job_resumes_after_its_split_fell_silent_and_was_repeated(small, pairs, tmp_path):
     folder, out = tmp_path / "split", tmp_path / "out"
     splitting = ["split", "--interleaved", "--sample", "S", *CUTS, "-o", folder, "--restart", "-1"]
-    job = ["align", "-r", simulated / "ref.fa", "--chunks", folder, "-o", out, "--threads", 1]
+    job = ["align", "-r", small / "ref.fa", "--chunks", folder, "-o", out, "--threads", 1]
     mpiseq(*splitting, pairs[0])
     manifest = json.loads((folder / MANIFEST).read_text())
     manifest["lanes"][0] |= {"chunks": 5, "complete": False}
@@ -72,7 +72,7 @@ def test_a_job_resumes_after_its_split_fell_silent_and_was_repeated(simulated, p
     assert records_digest(out) == records_digest(pairs[1])
 
 
-def test_a_sheets_split_in_a_bucket_feeds_a_job_while_it_grows(simulated, pairs, tmp_path):
+def test_a_sheets_split_in_a_bucket_feeds_a_job_while_it_grows(small, pairs, tmp_path):
     text, pipe = pairs[0].read_bytes(), tmp_path / "pipe"
     lines = text.splitlines(True)
     for mate in (0, 1):
@@ -81,7 +81,7 @@ def test_a_sheets_split_in_a_bucket_feeds_a_job_while_it_grows(simulated, pairs,
     sheet = "sample,fastq_1,fastq_2\nA b,R1,R2\nC,{},\nA b,R3,\n"
     (tmp_path / "stream.csv").write_text(sheet.format(pairs[0]))
     (tmp_path / "split.csv").write_text(sheet.format(pipe))
-    job = ["align", "-r", simulated / "ref.fa", "--unsorted", "-o"]
+    job = ["align", "-r", small / "ref.fa", "--unsorted", "-o"]
     mpiseq(*job, tmp_path / "streamed", "--samples", tmp_path / "stream.csv", *CUTS)
 
     os.mkfifo(pipe)

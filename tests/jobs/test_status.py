@@ -12,9 +12,9 @@ from tests.helpers import jobs
 from tests.helpers.jobs import CUTS, mpiseq, reads_of, result
 
 
-def test_waiting_outlasts_a_lost_launch_and_counts_all_launches(simulated, finished_run, tmp_path):
-    undisturbed = finished_run(simulated, *CUTS)
-    with jobs.running("run", *reads_of(simulated), *CUTS, "-o", tmp_path, "-n", 2) as job:
+def test_waiting_outlasts_a_lost_launch_and_counts_all_launches(small, finished_run, tmp_path):
+    undisturbed = finished_run(small, *CUTS)
+    with jobs.running("run", *reads_of(small), *CUTS, "-o", tmp_path, "-n", 2) as job:
         jobs.wait_for(lambda: len(jobs.finished_tasks(tmp_path, "align")) >= 2, job)
         os.kill(read_status(tmp_path).root_pid, signal.SIGKILL)
         view = json.loads(mpiseq("status", tmp_path, "--wait", "--json").stdout)
@@ -23,8 +23,8 @@ def test_waiting_outlasts_a_lost_launch_and_counts_all_launches(simulated, finis
 
 
 @pytest.mark.parametrize("stage", ["align", "call"])
-def test_delete_stops_the_job_and_the_same_command_still_works(simulated, finished_run, tmp_path, stage):
-    command = ["run", *reads_of(simulated), *CUTS, "-o", tmp_path]
+def test_delete_stops_the_job_and_the_same_command_still_works(small, finished_run, tmp_path, stage):
+    command = ["run", *reads_of(small), *CUTS, "-o", tmp_path]
     with jobs.running(*command, "-n", 1) as job:
         jobs.wait_for(lambda: jobs.finished_tasks(tmp_path, stage), job)
         root = read_status(tmp_path).root_pid
@@ -42,7 +42,7 @@ def test_delete_stops_the_job_and_the_same_command_still_works(simulated, finish
 
     mpiseq(*command)
     mpiseq("delete", tmp_path)
-    assert result(tmp_path) == result(finished_run(simulated, *CUTS))
+    assert result(tmp_path) == result(finished_run(small, *CUTS))
     assert "Nothing to do" in mpiseq(*command).stderr
 
 

@@ -87,7 +87,7 @@ def test_a_later_job_reclaims_the_index_of_a_killed_one(small, own_shm, tmp_path
 def small_disk(tmp_path):
     out = tmp_path / "out"
     out.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "small", out]).returncode:
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "small", out]).returncode:
         pytest.skip("mounting a small file system needs root")
     yield out
     subprocess.run(["umount", "--lazy", out], check=True)

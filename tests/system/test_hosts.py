@@ -25,9 +25,9 @@ BOTH_MPIS = pytest.mark.parametrize("mpi", ["MPICH", "Open MPI"])
 CUTS = ("--chunk-bases", "100k")
 
 
-def job_on(hosts, simulated, out, names="h2,h1,h3"):
+def job_on(hosts, sample, out, names="h2,h1,h3"):
     resources = ["-n", 3, "--hosts", names, "--threads", 1, "--scratch", hosts.scratch]
-    return ["run", *reads_of(simulated), "-o", out, *CUTS, *resources]
+    return ["run", *reads_of(sample), "-o", out, *CUTS, *resources]
 
 
 def copy_on(hosts, host, name):
@@ -59,9 +59,9 @@ def test_a_job_that_loses_a_host_resumes_on_the_others(hosts, mpi, simulated, fi
 
 
 @BOTH_MPIS
-def test_three_hosts_give_the_result_of_one(hosts, mpi, simulated, finished_run, tmp_path):
-    expected = result(finished_run(simulated, *CUTS))
-    arguments = [*job_on(hosts, simulated, tmp_path), "--memory", "200M"]
+def test_three_hosts_give_the_result_of_one(hosts, mpi, small, finished_run, tmp_path):
+    expected = result(finished_run(small, *CUTS))
+    arguments = [*job_on(hosts, small, tmp_path), "--memory", "200M"]
     index_dir = tmp_path / "indexes"
     with running(
         *arguments, "--index-dir", index_dir, launcher=hosts.on("h1"), env=hosts.environment(mpi)
@@ -76,9 +76,9 @@ def test_three_hosts_give_the_result_of_one(hosts, mpi, simulated, finished_run,
 
 
 @pytest.mark.parametrize(("names", "blind"), [("h1,h2,h3", "on h2, h3."), ("h2", "on h2.")])
-def test_an_out_that_is_not_shared_is_refused(hosts, simulated, names, blind):
+def test_an_out_that_is_not_shared_is_refused(hosts, small, names, blind):
     (hosts.own("h3", "scratch") / "out" / "logs").mkdir(parents=True)  # Another folder of the same name.
-    arguments = job_on(hosts, simulated, hosts.scratch / "out", names)
+    arguments = job_on(hosts, small, hosts.scratch / "out", names)
     error = error_of(*arguments, launcher=hosts.on("h1"), env=hosts.environment("MPICH"))
     assert f"another folder {blind}" in error
     assert not list(hosts.folder.glob("h*/scratch/mpiseq-copies-*"))
@@ -91,16 +91,16 @@ def test_doctor_reports_on_each_host(hosts):
     assert "another folder on h3" in report
 
 
-def test_hosts_need_a_rank_count_and_a_pipe_needs_this_host(hosts, simulated, tmp_path):
-    arguments = ["run", "-r", simulated / "ref.fa", "-1", "-", "-o", tmp_path, "--hosts", "h2"]
+def test_hosts_need_a_rank_count_and_a_pipe_needs_this_host(hosts, small, tmp_path):
+    arguments = ["run", "-r", small / "ref.fa", "-1", "-", "-o", tmp_path, "--hosts", "h2"]
     options = {"status": 2, "launcher": hosts.on("h1"), "env": hosts.environment("MPICH")}
     assert "need -n" in error_of(*arguments, **options)
     assert "a pipe can be read only on this host" in error_of(*arguments, "-n", 1, **options)
 
 
-def test_a_job_with_no_host_left_says_why(hosts, simulated, tmp_path):
+def test_a_job_with_no_host_left_says_why(hosts, small, tmp_path):
     hosts.lose("h2")
     hosts.lose("h3")
-    arguments = job_on(hosts, simulated, tmp_path, "h2,h3")
+    arguments = job_on(hosts, small, tmp_path, "h2,h3")
     error = error_of(*arguments, launcher=hosts.on("h1"), env=hosts.environment("MPICH"))
     assert "no host can be reached: h2 (No route to h2); h3 (No route to h3)" in error

@@ -104,10 +104,10 @@ def test_bwa_does_without_another_users_registry_even_if_it_is_writable(node):
     assert read_registry(node.shm / "bwactl") == {4: (b"ref.fa", 5)}
 
 
-def test_a_rank_out_of_the_leaders_reach_loads_its_own_copy(simulated, finished_run, tmp_path):
+def test_a_rank_out_of_the_leaders_reach_loads_its_own_copy(small, finished_run, tmp_path):
     if os.geteuid():
         pytest.skip("only root can make a network namespace")
     apart = f"""{require("unshare")} --net sh -c '{require("ip")} link set lo up && exec "$@"' sh"""
     launcher = [*jobs.mpich(3), "sh", "-c", f'[ $PMI_RANK != 1 ] || exec {apart} "$@"; exec "$@"', "sh"]
-    jobs.mpiseq("run", *jobs.reads_of(simulated), "-o", tmp_path, launcher=launcher)
-    assert jobs.records_digest(tmp_path) == jobs.records_digest(finished_run(simulated))
+    jobs.mpiseq("run", *jobs.reads_of(small), "-o", tmp_path, launcher=launcher)
+    assert jobs.records_digest(tmp_path) == jobs.records_digest(finished_run(small))

@@ -21,8 +21,8 @@ SIZE = ("-n", 2, "-c", 1)
 
 
 @pytest.fixture
-def expected(simulated, finished_run):
-    return result(finished_run(simulated, *CUTS))
+def expected(small, finished_run):
+    return result(finished_run(small, *CUTS))
 
 
 @pytest.fixture
@@ -31,11 +31,11 @@ def out(tmp_path):
 
 
 @pytest.fixture
-def submit(slurm, simulated, expected, out):
+def submit(slurm, small, expected, out):
     """The reference has its index, from the expected run."""
 
     def submit(*options, job=()):
-        words = ["run", *reads_of(simulated), *CUTS, "-o", out, *job]
+        words = ["run", *reads_of(small), *CUTS, "-o", out, *job]
         return slurm.mpiseq("submit", *SIZE, *options, "--", *words).stdout.strip()
 
     return submit
@@ -67,12 +67,12 @@ def test_srun_gives_one_world(slurm, mpi, plugin):
     assert sizes.split() == ["3"] * 3
 
 
-def test_the_index_is_built_first_and_text_stays_text(slurm, simulated, expected, tmp_path):
+def test_the_index_is_built_first_and_text_stays_text(slurm, small, expected, tmp_path):
     folder = tmp_path / """it's "100%j" $(touch x) #1"""
     folder.mkdir()
-    reference = shutil.copy(simulated / "ref.fa", folder / "new\r\nline\\.fa")
+    reference = shutil.copy(small / "ref.fa", folder / "new\r\nline\\.fa")
     comment = """a "b" 'c' \\ $d #e"""
-    words = ["run", *reads_of(simulated, reference), *CUTS, "-o", "out"]
+    words = ["run", *reads_of(small, reference), *CUTS, "-o", "out"]
 
     dry = slurm.mpiseq("submit", "--dry-run", "--", *words, cwd=folder)
     assert dry.stdout.count("#!/bin/bash") == 2 and "#SBATCH --partition=short\n" in dry.stdout
@@ -150,20 +150,20 @@ def test_delete_cancels_for_good(slurm, submit, gated, out):
     state_of(slurm, out, status=75)
 
 
-def test_bad_input_does_not_requeue_and_is_logged(slurm, simulated, expected, tmp_path):
+def test_bad_input_does_not_requeue_and_is_logged(slurm, small, expected, tmp_path):
     out = tmp_path / "back\\slash\n#SBATCH --hold"
     (tmp_path / "bad.fq").write_text("@r\nACGT\n+\nII\n")
-    words = ["run", "-r", simulated / "ref.fa", "-1", tmp_path / "bad.fq", "-o", out]
+    words = ["run", "-r", small / "ref.fa", "-1", tmp_path / "bad.fq", "-o", out]
     job = slurm.mpiseq("submit", "--preemptible", "--", *words).stdout.strip()
     assert "bad.fq" in state_of(slurm, out, "--wait", status=1)["detail"]
     slurm.wait_for(job, "FAILED")
     assert "bad.fq" in (out / "logs" / f"slurm-{job}.log").read_text()
 
 
-def test_a_failed_index_job_ends_the_wait(slurm, simulated, tmp_path, out):
+def test_a_failed_index_job_ends_the_wait(slurm, small, tmp_path, out):
     # The second contig of this name lies deeper than `submit` looks.
     (tmp_path / "ref.fa").write_text(">a\n" + "ACGT\n" * 2_000_000 + ">a\nACGT\n")
-    slurm.mpiseq("submit", "--", "run", *reads_of(simulated, tmp_path / "ref.fa"), "-o", out)
+    slurm.mpiseq("submit", "--", "run", *reads_of(small, tmp_path / "ref.fa"), "-o", out)
     assert "could not start" in state_of(slurm, out, "--wait", status=1)["detail"]
 
 
@@ -178,17 +178,17 @@ def test_a_failed_index_job_ends_the_wait(slurm, simulated, tmp_path, out):
         (("-A", "a\nb"), (), 2, "cannot hold"),
     ],
 )
-def test_a_wrong_call_queues_nothing(slurm, simulated, out, options, job, status, message):
-    words = ["run", *reads_of(simulated), "-o", out, *job]
+def test_a_wrong_call_queues_nothing(slurm, small, out, options, job, status, message):
+    words = ["run", *reads_of(small), "-o", out, *job]
     assert message in slurm.mpiseq("submit", *options, "--", *words, status=status).stderr
     assert not out.exists() and not slurm.run("squeue", "--noheader")
 
 
 @pytest.mark.parametrize("name", ["genome", "exome"])
-def test_the_example_scripts_run(slurm, simulated, expected, tmp_path, out, name):
-    contig = (simulated / "ref.fa").read_text().split(maxsplit=1)[0][1:]
+def test_the_example_scripts_run(slurm, small, expected, tmp_path, out, name):
+    contig = (small / "ref.fa").read_text().split(maxsplit=1)[0][1:]
     (tmp_path / "targets.bed").write_text(f"{contig}\t0\t20000\n")
-    files = [simulated / name for name in ("ref.fa", "reads_1.fq.gz", "reads_2.fq.gz")]
+    files = [small / name for name in ("ref.fa", "reads_1.fq.gz", "reads_2.fq.gz")]
     files += [tmp_path / "targets.bed"] * (name == "exome")
     size = ["--nodes=1", "--ntasks-per-node=2", "--cpus-per-task=1", "--mem=2G", f"--chdir={tmp_path}"]
     path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}

@@ -119,7 +119,7 @@ def workload(tmp_path, reads):
     return WORKLOADS["run"](parse_arguments(words))
 
 
-@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+@pytest.mark.parametrize("compress", [bytes, lambda text: gzip.compress(text, 4)], ids=["plain", "gzip"])
 def test_bases_are_estimated_from_the_start_of_a_file(tmp_path, simulated, compress):
     text = gzip.decompress((simulated / "reads_1.fq.gz").read_bytes())
     (tmp_path / "reads").write_bytes(compress(text) * 8)
@@ -142,8 +142,8 @@ def test_a_url_has_no_size_and_a_pipe_is_refused(tmp_path):
         workload(tmp_path, "/dev/stdin")
 
 
-def test_a_job_on_chunks_is_sized_by_the_manifest_and_has_no_reader_to_limit_it(simulated, tmp_path):
-    reads = reads_of(simulated)
+def test_a_job_on_chunks_is_sized_by_the_manifest_and_has_no_reader_to_limit_it(small, tmp_path):
+    reads = reads_of(small)
     words = ["align", *map(str, reads[:2]), "-o", "out", "--chunks", str(tmp_path / "split")]
     assert WORKLOADS["align"](parse_arguments(words)).cpu_seconds is None
     mpiseq("split", *reads[2:], "--chunk-bases", "500k", "-o", tmp_path / "split")
