@@ -13,6 +13,7 @@ from pathlib import Path
 import pysam
 
 from benchmarks.processes import descendants, is_alive, ranks_under  # noqa: F401
+from mpiseq.cli import parse_arguments
 from mpiseq.engine.checkpoint import FILE_NAME, Ledger
 from mpiseq.formats.bam.sam import bam_header_size
 from tests.helpers.support import require
@@ -156,3 +157,9 @@ def assert_valid_bam(bam, reference=None):
     """With a reference, NM is checked too."""
     check_nm = ["-R", reference] if reference else []
     assert "No errors found" in picard("ValidateSamFile", "-I", bam, *check_nm, "-MODE", "SUMMARY")
+
+
+def in_process(*words):
+    """The exit status of a command that starts no rank. An error is raised, and not printed."""
+    arguments = parse_arguments(list(map(str, words)))
+    return arguments.main(arguments)

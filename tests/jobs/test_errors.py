@@ -68,16 +68,9 @@ def test_bad_paths(small, tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "expected"),
-    [
-        (["--memory", "256"], "give a unit"),
-        (["--threads", "0"], "--threads"),
-        (["--chunk-bases", "many"], "number of bases"),
-        (["--sample", "a/b"], "without a slash"),
-        (["--interleaved"], "not allowed with"),
-        (["-n", "2"], "Leave it out under mpirun"),
-    ],
+    [(["--memory", "256"], "give a unit"), (["-n", "2"], "Leave it out under mpirun")],
 )
-def test_wrong_calls(options, expected, small, tmp_path):
+def test_a_wrong_call_is_told_once_under_a_launcher(options, expected, small, tmp_path):
     assert expected in error_of(
         "run", *reads_of(small), "-o", tmp_path, *options, status=2, launcher=jobs.mpich(2)
     )

@@ -8,8 +8,9 @@ from dataclasses import asdict
 import pytest
 
 from mpiseq.engine.monitoring.status import RunningTask, StageStatus, Status
+from mpiseq.errors import UsageError
 from mpiseq.launch.survey import survey
-from tests.helpers.jobs import error_of, mpiseq
+from tests.helpers.jobs import in_process
 
 
 def write_status(out, silence=0, **fields):
@@ -37,32 +38,36 @@ def test_silence_is_loss_but_leaves_time_for_a_relaunch(tmp_path, written, silen
     assert (found.state, found.is_final) == (state, is_final)
 
 
-def test_stragglers_failures_and_time_left_are_shown(tmp_path):
+def test_stragglers_failures_and_time_left_are_shown(tmp_path, capsys):
     tasks = [RunningTask("S slow", 3, 95), RunningTask("S usual", 1, 12)]
     stages = [StageStatus("align", False, 7, 0.25, 100, 300, 2, tasks, 10)]
     write_status(tmp_path, stages=stages, failures=["bwa was killed"])
-    text = mpiseq("status", tmp_path, status=4).stdout
+    assert in_process("status", tmp_path) == 4
+    text = capsys.readouterr().out
     assert ["align", "7", "2", "25%", "0:05:00"] in map(str.split, text.splitlines())
     assert "S slow on rank 3, for 0:01:35" in text and "usual" not in text and "bwa was killed" in text
     write_status(tmp_path, 1000, stages=stages)
-    assert "straggler" not in mpiseq("status", tmp_path, status=5).stdout
+    assert in_process("status", tmp_path) == 5
+    assert "straggler" not in capsys.readouterr().out
 
 
 def test_delete_spares_a_process_that_only_has_the_jobs_number(tmp_path):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as bystander:
         write_status(tmp_path, root_pid=bystander.pid)
-        mpiseq("delete", tmp_path)
+        assert in_process("delete", tmp_path) == 0
     assert bystander.returncode == 0
 
 
 def test_delete_refuses_a_job_on_another_host(tmp_path):
     write_status(tmp_path, hosts=["elsewhere"])
-    assert "running on elsewhere" in error_of("delete", tmp_path, status=2)
+    with pytest.raises(UsageError, match="running on elsewhere"):
+        in_process("delete", tmp_path)
 
 
 @pytest.mark.parametrize("command", ["status", "delete"])
 def test_another_folder_is_refused(tmp_path, command):
     (tmp_path / "work" / "0123456789ab").mkdir(parents=True)
     (tmp_path / "checkpoint.jsonl").write_text('{"epoch": 1}\n')
-    assert "not the output folder" in error_of(command, tmp_path, status=2)
+    with pytest.raises(UsageError, match="not the output folder"):
+        in_process(command, tmp_path)
     assert (tmp_path / "work" / "0123456789ab").exists()

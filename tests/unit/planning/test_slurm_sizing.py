@@ -14,7 +14,7 @@ from mpiseq.planning.costs import default_costs
 from mpiseq.planning.model import Cluster, Work, predict
 from mpiseq.planning.sizing import IndexWork, Wishes, Workload, size_index_job, size_job
 from mpiseq.planning.workloads import WORKLOADS
-from tests.helpers.jobs import mpiseq, reads_of
+from tests.helpers.jobs import in_process, reads_of
 
 GIB = 1 << 30
 CLUSTER = [
@@ -146,7 +146,7 @@ def test_a_job_on_chunks_is_sized_by_the_manifest_and_has_no_reader_to_limit_it(
     reads = reads_of(small)
     words = ["align", *map(str, reads[:2]), "-o", "out", "--chunks", str(tmp_path / "split")]
     assert WORKLOADS["align"](parse_arguments(words)).cpu_seconds is None
-    mpiseq("split", *reads[2:], "--chunk-bases", "500k", "-o", tmp_path / "split")
+    assert in_process("split", *reads[2:], "--chunk-bases", "500k", "-o", tmp_path / "split") == 0
     from_chunks = WORKLOADS["align"](parse_arguments(words))
     from_files = WORKLOADS["align"](parse_arguments(["align", *map(str, reads), "-o", "out"]))
     assert from_chunks.cpu_seconds == pytest.approx(from_files.cpu_seconds, rel=0.1)

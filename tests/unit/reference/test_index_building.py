@@ -8,7 +8,7 @@ from mpiseq.errors import InputError, ResourceError
 from mpiseq.reference import IndexKind, ensure_index, prepare_reference
 from mpiseq.reference.building import Budget, _native, building_memory, sorter
 from tests.helpers.indexing import assert_checksums, bases, quiet, write_fasta
-from tests.helpers.jobs import error_of, mpiseq
+from tests.helpers.jobs import in_process
 
 BWA, MEM2 = IndexKind.BWA, IndexKind.BWA_MEM2
 GIB = 1 << 30
@@ -45,11 +45,13 @@ def test_a_human_genome_fits_a_laptop_and_uses_all_cores_of_a_node():
     assert roomy.memory(HUMAN) < 12 * GIB
 
 
-def test_too_little_memory_is_refused_before_any_work(tmp_path):
+def test_too_little_memory_is_refused_before_any_work(tmp_path, capsys):
     fasta = write_fasta(tmp_path / "ref.fa", one=bases(1, 1000))
-    assert "needs 100.5 MiB of memory, but has 20.0 MiB" in error_of("index", fasta, "--memory", "20M")
+    with pytest.raises(ResourceError, match=r"needs 100\.5 MiB of memory, but has 20\.0 MiB"):
+        in_process("index", fasta, "--memory", "20M")
     assert not list(tmp_path.rglob("bwa-mem2*"))
-    assert "Index built" in mpiseq("index", fasta, "--memory", "101M", "--threads", "3").stdout
+    assert in_process("index", fasta, "--memory", "101M", "--threads", "3") == 0
+    assert "Index built" in capsys.readouterr().out
 
 
 def test_a_bucket_that_outgrows_the_memory_is_refused(tmp_path):
