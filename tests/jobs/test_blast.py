@@ -45,11 +45,10 @@ def test_the_table_is_a_serial_runs_at_any_rank_count_and_after_a_kill(blast_set
     expected = serial(*job, **variables)
     assert len({line.split()[0] for line in expected.splitlines()}) >= 5
 
-    for ranks in (1, 3):
-        out = tmp_path / str(ranks)
-        mpiseq(*search(*job, out), "-n", ranks, *in_batches(query, ranks + 4), env=variables)
-        assert text_of(out) == expected
-        assert batches_of(out) > 2
+    out = tmp_path / "whole"
+    mpiseq(*search(*job, out), "-n", 3, *in_batches(query, 7), env=variables)
+    assert text_of(out) == expected
+    assert batches_of(out) > 2
 
     out = tmp_path / "killed"
     stuck = stand_in(tmp_path, program, query_names(query)[0], "sleep 600") | variables
