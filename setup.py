@@ -11,6 +11,10 @@ def _beside(source: Path, pattern: str) -> list[str]:
     return sorted(map(str, source.with_name(source.stem.lstrip("_")).glob(pattern)))
 
 
+# A level in CFLAGS is kept: tests build several times as fast with -O0.
+_has_level = any(flag.startswith("-O") for flag in os.environ.get("CFLAGS", "").split())
+_optimisation = [] if _has_level else ["-O3"]
+
 extensions = [
     Extension(
         ".".join(source.with_suffix("").parts),
@@ -19,7 +23,7 @@ extensions = [
         depends=_beside(source, "*.h"),
         include_dirs=[str(source.parent)],
         # Fused multiply-adds would make results depend on the processor.
-        extra_compile_args=["-O3", "-g0", "-ffp-contract=off", "-fvisibility=hidden"],
+        extra_compile_args=[*_optimisation, "-g0", "-ffp-contract=off", "-fvisibility=hidden"],
     )
     for source in sorted(Path("mpiseq").rglob("*.pyx"))
 ]

@@ -1,17 +1,22 @@
 """The README's commands."""
 
 import re
+import shutil
 import subprocess
+import sys
 
 import pysam
 
-from tests.helpers.jobs import ROOT
+from tests.helpers.jobs import ROOT, environment
 
 
 def test_the_readmes_commands_run_as_written(simulated, tmp_path):
     blocks = re.findall(r"^```sh\n(.*?)^```", (ROOT / "README.md").read_text(), re.MULTILINE | re.DOTALL)
     commands = "".join(blocks).replace("\\\n", "").splitlines()
-    (tmp_path / "bin").symlink_to(ROOT / "bin")
+    # A clone that is set up already, with the environment that runs this test.
+    shutil.copytree(ROOT / "bin", tmp_path / "bin")
+    (tmp_path / "bin" / "setup").write_text("#!/bin/sh\n")
+    (tmp_path / ".venv").symlink_to(sys.prefix)
     for name in "ref.fa", "reads_1.fq.gz", "reads_2.fq.gz":
         (tmp_path / name).write_bytes((simulated / name).read_bytes())
 
@@ -19,7 +24,12 @@ def test_the_readmes_commands_run_as_written(simulated, tmp_path):
     for command in commands:
         if not command.startswith("bin/test"):  # That is what runs this.
             done = subprocess.run(
-                ["bash", "-c", command], cwd=tmp_path, capture_output=True, text=True, timeout=900
+                ["bash", "-c", command],
+                cwd=tmp_path,
+                env=environment(),
+                capture_output=True,
+                text=True,
+                timeout=900,
             )
             assert done.returncode == 0, command + done.stdout + done.stderr
             printed += done.stdout

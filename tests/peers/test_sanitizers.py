@@ -34,6 +34,8 @@ def test_the_native_code_runs_clean(native, tests, tmp_path, data):
         shutil.copytree(ROOT / name, tmp_path / name)
     for name in "setup.py", "setup.cfg", "README.md":
         shutil.copy(ROOT / name, tmp_path)
+    if (ROOT / "build/cython").exists():  # Cython leaves alone what is newer than its sources.
+        shutil.copytree(ROOT / "build/cython", tmp_path / "build/cython")
     module = tmp_path / Path(native.__file__).relative_to(ROOT)
     module.unlink()
     for source in tmp_path.rglob("*.pyx"):
@@ -46,7 +48,7 @@ def test_the_native_code_runs_clean(native, tests, tmp_path, data):
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout.strip()
 
-    run(sys.executable, "setup.py", "build_ext", "--inplace", CFLAGS=SANITIZE, LDFLAGS=SANITIZE)
+    run(sys.executable, "setup.py", "build_ext", "--inplace", CFLAGS=f"-O1 {SANITIZE}", LDFLAGS=SANITIZE)
     assert b"__asan_report_load" in module.read_bytes()
     sanitized = {
         "LD_PRELOAD": run(require("gcc"), "-print-file-name=libasan.so"),
@@ -56,4 +58,13 @@ def test_the_native_code_runs_clean(native, tests, tmp_path, data):
     assert run(sys.executable, "-c", f"import {native.__name__} as m; print(m.__file__)", **sanitized) == str(
         module
     )
-    run(sys.executable, "-m", "pytest", "--capture=sys", "--no-skips", *tests, **sanitized)
+    run(
+        sys.executable,
+        "-m",
+        "pytest",
+        "--capture=sys",
+        "--no-skips",
+        "--basetemp=temporary",
+        *tests,
+        **sanitized,
+    )
