@@ -22,6 +22,8 @@ extensions = [
         [str(source), *_beside(source, "*.c")],
         depends=_beside(source, "*.h"),
         include_dirs=[str(source.parent)],
+        # Only `cdef public` functions are exported: they take the place of another library's.
+        define_macros=[("CYTHON_EXTERN_C", 'extern __attribute__((visibility("default")))')],
         # Fused multiply-adds would make results depend on the processor.
         extra_compile_args=[*_optimisation, "-g0", "-ffp-contract=off", "-fvisibility=hidden"],
     )

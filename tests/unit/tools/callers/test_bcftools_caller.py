@@ -123,6 +123,20 @@ def test_a_read_that_overhangs_its_contig_is_called_up_to_the_end(tmp_path, star
     ]
 
 
+def test_the_sample_of_a_deep_column_does_not_depend_on_the_columns_before(tmp_path, start_caller):
+    """This holds only while bcftools takes its error model from `_error_model`."""
+    bases, kinds = random_bases(0, 8000), []
+    for at in range(1000, 8000, 2000):
+        read = bases[at : at + 100]
+        variant = read[:50] + other(read[50]) + read[51:]
+        kinds += [(500, "c", at, "100M", read), (100, "c", at, "100M", variant)]
+    reference = write_reference(tmp_path, {"c": bases})
+    caller, records = start_caller(reference, max_depth=0), single_reads(reference, *kinds)
+    uncut = rows(caller.call(region(records, whole(reference))))
+    assert len(uncut) == 4
+    assert rows(*(caller.call(region(records, [tile])) for tile in tiles(reference, 2000))) == uncut
+
+
 def test_no_reads_give_no_calls(one_snp, start_caller):
     reference, records = one_snp
     calls = start_caller(reference).call(region(records.slice(0, 0), whole(reference)))
