@@ -69,7 +69,8 @@ def own_environment(made_once):
     with pytest.MonkeyPatch.context() as patch, socket.socket() as deaf:
         # Indexes of read-only references go here, and are shared by the whole session.
         patch.setenv("XDG_CACHE_HOME", str(made_once("cache", lambda _: None)))
-        patch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")  # Picard starts sooner.
+        # Picard starts sooner. MarkDuplicates fills arrays whose size follows the largest heap.
+        patch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xmx400m")
         # Or each of some thousand processes compiles whatever has no bytecode yet.
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         # A cloud client that is given no server gets a port of ours, on which nothing listens.

@@ -95,7 +95,7 @@ def wait_for(condition, job=None):
             return value
         assert time.monotonic() < deadline
         assert job is None or job.poll() is None, job.stderr.read()
-        time.sleep(0.002 + 10 * (time.thread_time() - began))  # Looking must not take the job's core.
+        time.sleep(0.002 + 3 * (time.thread_time() - began))  # Looking must not take the job's core.
 
 
 def log_of(out):
