@@ -66,13 +66,13 @@ def test_lanes_give_one_answer_and_picards_metrics(real_set, tmp_path):
         *all_steps(folder),
         *FINE_CUTS,
     ]
-    mpiseq(*arguments, "-o", tmp_path / "cut", "-n", 3)
+    mpiseq(*arguments, "-o", tmp_path / "cut", "-n", 3, "--region-size", "12k")
     mpiseq(*arguments, "-o", tmp_path / "uncut", "--region-size", "1G", "--memory", "1G", "--threads", 3)
     ((name, sample),) = run_json(tmp_path / "cut")["samples"].items()
     assert sample["chunks"] >= 20 and sample["regions"] >= 20
     assert with_table(tmp_path / "cut", name) == with_table(tmp_path / "uncut", name)
 
-    mpiseq(*arguments[:5], "-o", tmp_path / "plain", "-n", 2)
+    mpiseq("align", *arguments[1:5], "-o", tmp_path / "plain", "-n", 2)
     bam = tmp_path / "plain" / f"{name}.bam"
     assert (
         len({record.get_tag("RG") for record in records_of(bam)})

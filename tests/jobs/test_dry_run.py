@@ -37,17 +37,15 @@ def test_it_takes_account_of_what_out_holds(dry, folder, simulated, finished_run
 
 
 @pytest.mark.parametrize("form", ["bam,level=1", "bam,level=9", "cram,seqs_per_slice=1000"])
-@pytest.mark.parametrize(("sampled", "error"), [(1 << 17, 0.1), (1 << 30, 0.001)])
-def test_alignments_are_sized_by_their_content(
-    simulated, finished_run, folder, monkeypatch, capfd, form, sampled, error
-):
-    monkeypatch.setattr(input_sizes, "_SAMPLED_BYTES", sampled)
+def test_alignments_are_sized_by_their_content(simulated, finished_run, folder, monkeypatch, capfd, form):
     bam = str(finished_run(simulated) / "S.bam")
     pysam.samtools.view("-T", "ref.fa", "--output-fmt", form, "-o", "aligned", bam, catch_stdout=False)
     with pysam.AlignmentFile(bam) as file:
         bases = sum(read.query_length for read in file if not read.flag & 0x900)
     capfd.readouterr()
-    assert input_sizes.bases_in_alignments(folder / "aligned") == pytest.approx(bases, rel=error)
+    for sampled, error in (1 << 17, 0.1), (1 << 30, 0.001):
+        monkeypatch.setattr(input_sizes, "_SAMPLED_BYTES", sampled)
+        assert input_sizes.bases_in_alignments(folder / "aligned") == pytest.approx(bases, rel=error)
     assert not capfd.readouterr().err
 
 

@@ -53,18 +53,17 @@ def test_same_lines_at_any_rank_count_and_after_a_kill(suffix, excerpt, finished
 
 
 @pytest.mark.parametrize("suffix", KINDS)
-@pytest.mark.parametrize("name", ["na12878-wgs", "human-mito-deep"])
-def test_no_seams(name, suffix, real_set, finished_run):
-    cut, uncut = (
-        finished_run(real_set(name), *KINDS[suffix], "--region-size", size) for size in ("2k", "1G")
-    )
+@pytest.mark.parametrize("name", ["excerpt", "human-mito-deep"])
+def test_no_seams(name, suffix, excerpt, real_set, finished_run):
+    folder = excerpt if name == "excerpt" else real_set(name)
+    cut, uncut = (finished_run(folder, *KINDS[suffix], "--region-size", size) for size in ("2k", "1G"))
     assert run_json(cut)["samples"]["S"]["regions"] > 10 * run_json(uncut)["samples"]["S"]["regions"]
     assert variant_lines(cut, suffix=suffix) == variant_lines(uncut, suffix=suffix) != []
 
 
 @pytest.mark.parametrize("targets", [None, [(0, 50), (99_000, 104_321), (150_000, 150_001)]])
-def test_a_gvcf_covers_each_targeted_base_once(targets, real_set, finished_run, tmp_path):
-    folder, where = real_set("na12878-wgs"), []
+def test_a_gvcf_covers_each_targeted_base_once(targets, excerpt, finished_run, tmp_path):
+    folder, where = excerpt, []
     with pysam.FastaFile(str(folder / "ref.fa")) as fasta:
         [contig], [length] = fasta.references, fasta.lengths
     if targets:

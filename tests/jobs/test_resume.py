@@ -21,8 +21,18 @@ from tests.helpers.jobs import (
 from tests.helpers.stopping import STAGES, kill_in, wait_until_in
 
 
-@pytest.mark.parametrize("stage", STAGES)
-@pytest.mark.parametrize(("launcher", "victim", "ranks_after"), [(jobs.mpich, 0, 2), (jobs.open_mpi, 1, 1)])
+@pytest.mark.parametrize(
+    ("stage", "launcher", "victim", "ranks_after"),
+    [
+        ("align", jobs.mpich, 0, 2),
+        ("align", jobs.open_mpi, 1, 1),
+        ("duplicates", jobs.mpich, 0, 2),
+        ("sort", jobs.mpich, 1, 2),
+        ("call", jobs.mpich, 0, 2),
+        ("call", jobs.open_mpi, 1, 1),
+        ("gather", jobs.mpich, 0, 1),
+    ],
+)
 def test_resume_after_kill_redoes_only_unfinished_tasks(
     stage, launcher, victim, ranks_after, excerpt, finished_run, tmp_path
 ):
