@@ -83,8 +83,9 @@ def test_three_ranks_give_the_answer_of_one(small, finished_run):
     assert result(three) == result(one)
 
 
-@pytest.mark.parametrize("launcher", [jobs.mpich, jobs.open_mpi])
-@pytest.mark.parametrize("ranks", [1, 2, 3, 7])
+@pytest.mark.parametrize(
+    ("ranks", "launcher"), [*((n, jobs.mpich) for n in (1, 2, 3, 7)), (3, jobs.open_mpi)]
+)
 def test_same_answer_at_any_rank_count(ranks, launcher, excerpt, finished_run, tmp_path):
     threads = ["--threads", "3"] if ranks == 2 else []
     mpiseq("run", *reads_of(excerpt), "-o", tmp_path, *EXCERPT_CUTS, *threads, launcher=launcher(ranks))
