@@ -14,6 +14,16 @@ from tests.helpers.samples import cut_excerpt, simulate_small
 from tests.helpers.servers import client_environment
 
 TESTS = Path(__file__).parent
+# Workers take a file at a time. These go first, and tests/unit goes last, so that all end together.
+LONGEST = (
+    "test_sanitizers",
+    "test_install",
+    "test_run",
+    "test_faults",
+    "test_slurm",
+    "test_blast",
+    "test_resume",
+)
 
 
 def pytest_addoption(parser):
@@ -34,7 +44,7 @@ def pytest_collection_modifyitems(config, items):
         slow = {item for item in items if not (is_unit(item) or item.get_closest_marker("quick"))}
         config.hook.pytest_deselected(items=list(slow))
         items[:] = [item for item in items if item not in slow]
-    items.sort(key=is_unit)  # Workers take a file at a time, and the short ones even out the end.
+    items.sort(key=lambda item: (is_unit(item), item.path.stem not in LONGEST))
 
 
 def pytest_sessionfinish(session):
