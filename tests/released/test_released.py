@@ -10,9 +10,9 @@ from pathlib import Path
 import pysam
 import pytest
 
-from tests.jobs import mpiseq, run_json
+from tests.helpers.jobs import mpiseq, run_json
+from tests.helpers.support import require
 from tests.released import make
-from tests.support import require
 
 RELEASE = Path(__file__).with_name("c838036")
 PINNED = json.loads(RELEASE.with_suffix(".json").read_text())

@@ -1,0 +1,83 @@
+"""What a checkpoint makes of changed settings and revisions, and what it keeps of a finished group."""
+
+import pytest
+
+from mpiseq.engine.checkpoint import FILE_NAME, Basis, Checkpoint, Ledger
+from mpiseq.engine.tasks import FINISHED, Key
+from mpiseq.errors import UsageError
+
+BLOB = {"file": "f", "offset": 0, "size": 1, "crc32": 0}
+
+
+def bases(revised=None, **settings):
+    return {
+        stage: Basis(settings.get(stage, {}), {f"revision of {stage}": 1 + (stage == revised)}, {})
+        for stage in ("first", "second", "third", FINISHED[0])
+    }
+
+
+@pytest.fixture
+def checkpoint(tmp_path):
+    """The first three stages have a result each."""
+    checkpoint = Checkpoint(tmp_path)
+    checkpoint.agree("S", bases(second={"-b": 1}))
+    for stage in "first", "second", "third":
+        checkpoint.record(Key("S", stage, "x"), {"data": BLOB})
+    return checkpoint
+
+
+def stages_left(checkpoint):
+    assert Ledger(checkpoint.path).items() == checkpoint.items()
+    return [key.stage for key, _ in checkpoint.items()]
+
+
+def test_a_revision_redoes_its_stage_and_those_after(checkpoint):
+    assert checkpoint.agree("S", bases("second", second={"-b": 1})) == "second"
+    assert stages_left(checkpoint) == ["first"]
+
+
+def test_a_refused_call_discards_nothing_for_a_revision(checkpoint):
+    with pytest.raises(UsageError, match="-b was 1 and is now 2"):
+        checkpoint.agree("S", bases("first", second={"-b": 2}))
+    assert stages_left(checkpoint) == ["first", "second", "third"]
+
+
+def test_a_new_option_had_its_default_and_a_moved_one_its_value(checkpoint):
+    def with_option(value):
+        return bases() | {"first": Basis({"-new": value, "-b": 1}, {}, {"-new": 5, "-b": 0})}
+
+    with pytest.raises(UsageError, match="-new was 5 and is now 6"):
+        checkpoint.agree("S", with_option(6))
+    assert checkpoint.agree("S", with_option(5)) is None
+    assert len(stages_left(checkpoint)) == 3
+
+
+def test_an_option_that_was_on_may_not_just_go(checkpoint):
+    with pytest.raises(UsageError, match="-b was 1 and is now null"):
+        checkpoint.agree("S", bases())
+
+
+def test_work_whose_settings_were_lost_is_redone(checkpoint, tmp_path):
+    checkpoint.close()
+    path = tmp_path / FILE_NAME
+    path.write_bytes(path.read_bytes().replace(b'"-b":1', b'"-b":7'))
+    again = Checkpoint(tmp_path)
+    again.agree("S", bases(second={"-b": 2}))
+    assert stages_left(again) == ["first"]
+
+
+def test_a_finished_group_leaves_memory_and_survives_a_revision(checkpoint):
+    checkpoint.record(Key("S", *FINISHED), {"outputs": {}})
+    assert checkpoint.agree("S", bases("first", second={"-b": 1})) is None
+    assert stages_left(checkpoint) == [FINISHED[0]]
+    assert checkpoint.results("S", "second") == {"x": {"data": BLOB}}
+    assert checkpoint.task_counts() == dict.fromkeys(bases(), 1)
+
+    checkpoint.forget("S")
+    for ledger in checkpoint, Ledger(checkpoint.path):
+        assert not ledger.results("S", "second") and not ledger.task_counts()
+
+    checkpoint.record(Key("S", "second", "y"), {"data": BLOB})
+    checkpoint.record(Key("S", *FINISHED), {"outputs": {}})
+    for ledger in checkpoint, Ledger(checkpoint.path):
+        assert list(ledger.results("S", "second")) == ["y"]
