@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mpiseq.engine.store import blobs_in
-from mpiseq.engine.tasks import FINISHED, Finished, Key
+from mpiseq.engine.tasks import FINISHED, REVISION_OF, Finished, Key
 from mpiseq.errors import InputError, UsageError, cannot_resume
 from mpiseq.options import Settings
 
@@ -254,7 +254,8 @@ def _differences(stage: str, stored: Mapping[str, Settings], bases: Mapping[str,
     names = [*(basis.settings if stage in stored else basis.defaults)]
     names += [name for name, value in stored.get(stage, {}).items() if value and name not in kept]
     for name in names:
-        if name not in basis.revisions and was.get(name) != (now := basis.settings.get(name)):
+        is_revision = name in basis.revisions or name.startswith(REVISION_OF)
+        if not is_revision and was.get(name) != (now := basis.settings.get(name)):
             yield f"{name} was {json.dumps(was.get(name))} and is now {json.dumps(now)}"
 
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar, get_type_hints
 
 from mpiseq.engine.job import Job
 from mpiseq.engine.outputs import Outputs
-from mpiseq.engine.tasks import Key, Outcome, Stream, Task
+from mpiseq.engine.tasks import REVISION_OF, Key, Outcome, Stream, Task
 from mpiseq.options import Chosen, Options, Settings
 
 T = TypeVar("T")
@@ -49,7 +49,7 @@ class Part(Generic[P]):
 
     def revisions(self) -> Settings:
         """A change in these is redone on resuming."""
-        return {f"the revision of {self.name}": self.revision}
+        return {REVISION_OF + self.name: self.revision}
 
     def describe(self, outputs: Outputs, results: Results) -> None:
         """On the root, before gathering: add its files and figures to a group's outputs."""

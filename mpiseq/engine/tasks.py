@@ -15,6 +15,7 @@ class Key(NamedTuple):
     task: str
 
 
+REVISION_OF = "the revision of "
 FINISHED = ("gather", "outputs")
 """The stage and task that end a group."""
 

@@ -54,13 +54,13 @@ def test_the_table_is_a_serial_runs_at_any_rank_count_and_after_a_kill(blast_set
     stuck = stand_in(tmp_path, program, query_names(query)[0], "sleep 600") | variables
     with running(*search(*job, out), "-n", 2, *in_batches(query, 6), env=stuck) as first:
         wait_for(lambda: finished_tasks(out, "search") >= 2, first)
-    before = set(finished_tasks(out, "search"))
+    before = finished_tasks(out, "search")
     assert not (out / "results.out.gz").exists()
     for path in (out / "batches").iterdir():
         assert text_of(out, path) in expected
     mpiseq(*search(*job, out), env=variables)
     assert text_of(out) == expected
-    assert run_json(out)["stages"]["search"]["tasks"] == batches_of(out) - len(before)
+    assert run_json(out)["stages"]["search"]["tasks"] == batches_of(out) - before
     assert sorted(path.name for path in out.iterdir() if path.suffix != ".html") == [
         "checkpoint.jsonl",
         "logs",

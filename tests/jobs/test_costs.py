@@ -7,6 +7,7 @@ import pytest
 from benchmarks import dispatch
 from benchmarks.calibration import costs_of
 from benchmarks.model import check_run, depth_table
+from mpiseq.engine.checkpoint import FILE_NAME, Ledger
 from mpiseq.errors import InputError
 from mpiseq.planning import model
 from mpiseq.planning.costs import Calling
@@ -34,7 +35,7 @@ def three_lanes(simulated, tmp_path_factory):
 def test_lanes_are_read_by_different_ranks_at_once(three_lanes):
     ranks = jobs.run_json(three_lanes)["stages"]["align"]["ranks"]
     assert all(rank["cpu_accounts"]["inflating"] > 0 for rank in ranks)
-    lanes = [key.task.partition(".")[0] for key in jobs.finished_tasks(three_lanes, "align")]
+    lanes = [name.partition(".")[0] for name in chunk_names(three_lanes)]
     assert set(lanes[: len(lanes) // 2]) == set(lanes[len(lanes) // 2 :]) == {"0", "1", "2"}
 
 
@@ -58,7 +59,7 @@ def test_run_json_has_task_times_the_start_and_the_peak_of_disk(three_lanes):
     align, costs = run["stages"]["align"], costs_of(run)
     times = align["task_seconds"]
     assert 0 < times["median"] <= times["longest"] < align["seconds"]
-    assert times["longest_task"] in {f"S {key.task}" for key in jobs.finished_tasks(three_lanes, "align")}
+    assert times["longest_task"] in {f"S {name}" for name in chunk_names(three_lanes)}
     assert run["stages"]["sort"]["task_seconds"] is None
     assert run["launch_seconds"] > 0
     assert (
@@ -84,3 +85,7 @@ def test_the_dispatch_benchmark_runs_every_task():
     found = dispatch.measure(ranks=3, tasks_per_rank=4, task_seconds=0.05)
     assert (found.ranks, found.tasks) == (3, 12)
     assert 0 < found.efficiency < 1 and found.root_cpu_seconds > 0
+
+
+def chunk_names(out):
+    return list(Ledger(out / FILE_NAME).results("S", "align"))

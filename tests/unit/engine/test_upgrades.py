@@ -3,7 +3,7 @@
 import pytest
 
 from mpiseq.engine.checkpoint import FILE_NAME, Basis, Checkpoint, Ledger
-from mpiseq.engine.tasks import FINISHED, Key
+from mpiseq.engine.tasks import FINISHED, REVISION_OF, Key
 from mpiseq.errors import UsageError
 
 BLOB = {"file": "f", "offset": 0, "size": 1, "crc32": 0}
@@ -11,7 +11,7 @@ BLOB = {"file": "f", "offset": 0, "size": 1, "crc32": 0}
 
 def bases(revised=None, **settings):
     return {
-        stage: Basis(settings.get(stage, {}), {f"revision of {stage}": 1 + (stage == revised)}, {})
+        stage: Basis(settings.get(stage, {}), {REVISION_OF + stage: 1 + (stage == revised)}, {})
         for stage in ("first", "second", "third", FINISHED[0])
     }
 

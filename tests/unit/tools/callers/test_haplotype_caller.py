@@ -11,6 +11,7 @@ import pytest
 
 from benchmarks.scoring import score
 from mpiseq.errors import UsageError
+from mpiseq.formats.contigs import Interval
 from mpiseq.formats.intervals import Intervals
 from mpiseq.simulation.variants import left_aligned
 from mpiseq.tools.callers import windows
