@@ -10,6 +10,7 @@ import pysam
 import pytest
 
 from mpiseq.errors import UsageError
+from mpiseq.formats.contigs import Interval
 from mpiseq.formats.intervals import Intervals
 from mpiseq.simulation.accuracy import score
 from mpiseq.simulation.variants import left_aligned
@@ -269,9 +270,14 @@ def test_real_lines_are_the_same_however_the_work_is_cut(deep, monkeypatch, gvcf
 
 def test_the_portable_path_makes_the_same_calls(deep):
     reference, records = deep
-    caller = start(reference)
+    caller, cores = (
+        start(reference),
+        [Interval(0, 100_000, 110_000)],
+    )  # Little, as sanitizers make it very slow.
+    expected = call_in_pieces(caller, records, cores)
+    assert len(expected) > 20
     caller.uses_avx2 = False
-    assert call_in_pieces(caller, records, whole(reference)) == call(reference, records)
+    assert call_in_pieces(caller, records, cores) == expected
 
 
 @pytest.mark.parametrize(
