@@ -23,6 +23,7 @@ SANITIZE = "-fsanitize=address,undefined -fno-sanitize-recover=all"
             [
                 "tests/unit/tools/callers/test_pair_hmm.py",
                 "tests/unit/tools/callers/test_haplotype_caller.py",
+                "tests/peers/test_haplotype_caller.py",
             ],
         ),
         (builder, ["tests/unit/reference/test_index_building.py", "tests/peers/test_index_building.py"]),

@@ -270,10 +270,8 @@ def test_real_lines_are_the_same_however_the_work_is_cut(deep, monkeypatch, gvcf
 
 def test_the_portable_path_makes_the_same_calls(deep):
     reference, records = deep
-    caller, cores = (
-        start(reference),
-        [Interval(0, 100_000, 110_000)],
-    )  # Little, as sanitizers make it very slow.
+    caller = start(reference)
+    cores = [Interval(0, 100_000, 110_000)]  # Little, as the sanitizers make this path very slow.
     expected = call_in_pieces(caller, records, cores)
     assert len(expected) > 20
     caller.uses_avx2 = False
