@@ -11,9 +11,8 @@ def _beside(source: Path, pattern: str) -> list[str]:
     return sorted(map(str, source.with_name(source.stem.lstrip("_")).glob(pattern)))
 
 
-# A level in CFLAGS is kept: tests build several times as fast with -O0.
-_has_level = any(flag.startswith("-O") for flag in os.environ.get("CFLAGS", "").split())
-_optimisation = [] if _has_level else ["-O3"]
+# A low level in CFLAGS is kept, as that builds several times as fast. The -O2 that conda sets is not.
+_optimisation = [] if {"-O0", "-O1", "-Og"} & set(os.environ.get("CFLAGS", "").split()) else ["-O3"]
 
 extensions = [
     Extension(

@@ -20,7 +20,7 @@ from mpiseq.tools.blast import programs as blast_programs
 
 _SECONDS_TO_RUN = 30
 _LIBRARIES = ("bwa-mem3", "pybwa", "pysam", "numpy", "mpi4py")
-_IMPORT = "import bwa_mem3, pybwa, mpiseq.workflows.germline"
+_IMPORT = "import bwa_mem3, pybwa, pyfaidx, pysam, mpiseq.pipelines.reads.pipeline"
 _START_MPI = "from mpiseq.engine import library; library.initialise().Finalize()"
 
 
