@@ -154,6 +154,8 @@ class Driver:
             try:
                 return list(stage.plan(group, self.results(group)))
             except InputError as error:
+                if len(self.groups) < 2:
+                    raise
                 return [Outcome(stage.key(group, "plan"), error=error)]
 
         pending, planned = self._pending(groups, stage.checks_finished), defaultdict(list)

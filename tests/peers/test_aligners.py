@@ -154,7 +154,7 @@ def test_bwa_aln_gives_options_after_two_dashes_to_sampe(folder, reference):
 )
 def test_options_that_cannot_work_are_refused(options, cause, reference, tmp_path):
     with pytest.raises((UsageError, ResourceError), match=cause):
-        make_aligner(options, reference, 1, tmp_path).settings  # noqa: B018
+        make_aligner(options, reference, 1, tmp_path).version  # noqa: B018
 
 
 def test_a_large_reference_gets_large_chunks_and_must_fit(reference, tmp_path, monkeypatch):

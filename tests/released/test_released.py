@@ -116,5 +116,6 @@ def test_every_command_and_option_remains_with_its_default():
             new = commands[command][flag]
             assert set(old["choices"]) <= set(new["choices"]), (command, flag)
             assert new["values"] == old["values"], (command, flag)
-            if (command, flag) != ("split", "--threads"):  # All the cores of the host.
+            # A switch is off until it is given, and split takes all the cores of the host.
+            if old["values"] != 0 and (command, flag) != ("split", "--threads"):
                 assert str(new["default"]) == str(old["default"]), (command, flag)

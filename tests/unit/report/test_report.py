@@ -40,6 +40,6 @@ def test_units_round_into_the_next():
 
 
 def test_workflows_do_not_import_jinja():
-    modules = "mpiseq.pipelines.reads.germline, mpiseq.pipelines.map.pipeline"
+    modules = "mpiseq.pipelines.reads.pipeline, mpiseq.pipelines.map.pipeline"
     code = f"import sys, {modules}; sys.exit('jinja2' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], env=environment(), check=True)
