@@ -1,6 +1,7 @@
 """The command line."""
 
 import argparse
+import gc
 import importlib
 import os
 import pkgutil
@@ -31,7 +32,10 @@ def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     debug = "--debug" in sys.argv
     try:
+        gc.disable()  # Importing the command leaves nothing to collect.
         arguments = parse_arguments(sys.argv[1:])
+        gc.freeze()  # Nor need any later collection go through its modules.
+        gc.enable()
         sys.exit(arguments.main(arguments))
     except KeyboardInterrupt:
         sys.exit(Stopped.exit_status)

@@ -1,7 +1,6 @@
 """What the stages of a running job share: the ranks, their threads and memory, and the files under OUT."""
 
 import contextlib
-import gc
 import hashlib
 import os
 import resource
@@ -42,7 +41,6 @@ class Job:
     def __init__(
         self, world: World, out: Path, options: JobOptions, monitor: Monitor, cleanup: contextlib.ExitStack
     ):
-        gc.freeze()  # The modules stay, so no later collection need go through them while others wait.
         self.world = world
         self.options = options
         self.out = out
