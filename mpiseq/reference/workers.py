@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import TypeVar
 
-_Item = TypeVar("_Item")
+from mpiseq.formats.fasta import FastaRecord
+
+_BASES_WORTH_A_THREAD = 50_000
 _Result = TypeVar("_Result")
 
 
@@ -19,11 +21,15 @@ def workers(threads: int) -> Iterator[Executor]:
         pool.shutdown(cancel_futures=True)
 
 
-def while_reading(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
-    """Like `map`, but each item is worked on in a thread while the next one is read."""
+def while_reading(
+    work: Callable[[FastaRecord], _Result], records: Iterable[FastaRecord]
+) -> Iterator[_Result]:
+    """Like `map`, but a long record is worked on in a thread while the next one is read."""
     with workers(1) as pool:
         pending: list[Future[_Result]] = []
-        for item in items:
+        for record in records:
             yield from map(Future.result, pending)
-            pending = [pool.submit(work, item)]
+            pending = [pool.submit(work, record)] if len(record.bases) > _BASES_WORTH_A_THREAD else []
+            if not pending:
+                yield work(record)
         yield from map(Future.result, pending)

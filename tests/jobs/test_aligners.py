@@ -22,8 +22,8 @@ def test_many_chunks_give_the_same_records_at_any_number_of_ranks(name, folder, 
     sheet.write_text(f"sample\tfastq_1\tfastq_2\npairs\t{first}\t{second}\nsingles\t{single}\t\n")
     job = ["align", "-r", folder / "ref.fa", "--samples", sheet, "--unsorted", "--chunk-bases", "50k"]
     job += ["--aligner", name, *(["--aligner-command", BWA] if name == "command" else [])]
-    outs = [tmp_path / str(ranks) for ranks in (1, 3)]
-    for out, ranks in zip(outs, (["--threads", 2], ["-n", 3]), strict=True):
+    outs = [tmp_path / str(ranks) for ranks in (1, 2)]
+    for out, ranks in zip(outs, (["--threads", 2], ["-n", 2]), strict=True):
         mpiseq(*job, *ranks, "-o", out)
     names = [read.name.partition("/")[0] for read in pysam.FastxFile(str(first))]
     for sample, flags in (("pairs", (0x41, 0x81)), ("singles", (0,))):

@@ -39,20 +39,26 @@ def batches_of(out):
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
-def test_the_table_is_a_serial_runs_at_any_rank_count_and_after_a_kill(blast_set, tmp_path, program):
+def test_the_table_is_a_serial_runs_on_several_ranks(blast_set, tmp_path, program):
     _, query, _ = job = inputs(blast_set, program)
     variables = {"BATCH_SIZE": "1"} if program == "tblastx" else {}
     expected = serial(*job, **variables)
     assert len({line.split()[0] for line in expected.splitlines()}) >= 5
 
     out = tmp_path / "whole"
-    mpiseq(*search(*job, out), "-n", 3, *in_batches(query, 7), env=variables)
+    mpiseq(*search(*job, out), "-n", 2, *in_batches(query, 7), env=variables)
     assert text_of(out) == expected
     assert batches_of(out) > 2
 
-    out = tmp_path / "killed"
+
+@pytest.mark.parametrize(
+    ("program", "variables"), [("blastn", {}), ("psiblast", {}), ("tblastx", {"BATCH_SIZE": "1"})]
+)
+def test_the_table_is_a_serial_runs_after_a_kill(blast_set, tmp_path, program, variables):
+    _, query, _ = job = inputs(blast_set, program)
+    expected, out = serial(*job, **variables), tmp_path / "killed"
     stuck = stand_in(tmp_path, program, query_names(query)[0], "sleep 600") | variables
-    with running(*search(*job, out), "-n", 2, *in_batches(query, 6), env=stuck) as first:
+    with running(*search(*job, out), "-n", 3, *in_batches(query, 6), env=stuck) as first:
         wait_for(lambda: finished_tasks(out, "search") >= 2, first)
     before = finished_tasks(out, "search")
     assert not (out / "results.out.gz").exists()

@@ -8,6 +8,8 @@ import pytest
 from tests.helpers import jobs
 from tests.helpers.jobs import CUTS, mpiseq, reads_of, records_of, result, run_json
 
+OPTIONS = (*CUTS, "--caller", "haplotype")
+
 
 def extended(*arguments, status=0, launcher=(), **variables):
     command = [*launcher, sys.executable, "-m", "tests.helpers.new_stage", *map(str, arguments)]
@@ -18,7 +20,7 @@ def extended(*arguments, status=0, launcher=(), **variables):
 
 @pytest.fixture
 def run(small, tmp_path):
-    return ["run", *reads_of(small), *CUTS, "--threads", 1, "-o", tmp_path / "out"]
+    return ["run", *reads_of(small), *OPTIONS, "--threads", 1, "-o", tmp_path / "out"]
 
 
 def tasks_of(out):
@@ -41,7 +43,7 @@ def test_it_has_its_flag_resumes_and_refuses_a_change(run, small, finished_run, 
     assert (out / "S.letters.txt").read_text() == f"G: {bases.upper().count('G')}"
     assert tasks_of(out)["letters"] == 1 and "align" not in tasks_of(out)
     assert run_json(out)["options"]["letter"] == "G"
-    assert result(out) == result(finished_run(small, *CUTS))
+    assert result(out) == result(finished_run(small, *OPTIONS))
     assert "would delete" in extended(*run, "--legend", out / "S.letters.txt", "--restart", status=2)
 
 
@@ -69,4 +71,4 @@ def test_steps_see_every_read_and_change_the_records(run, tmp_path):
 def test_a_revised_step_of_the_call_stage_sorts_again_for_its_padding(run, small, finished_run, tmp_path):
     extended(*run, status=1, NO_PADDING="1")
     assert "upgrade has changed the sort stage" in extended(*run)
-    assert result(tmp_path / "out") == result(finished_run(small, *CUTS))
+    assert result(tmp_path / "out") == result(finished_run(small, *OPTIONS))

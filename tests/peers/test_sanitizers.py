@@ -53,7 +53,8 @@ def test_the_native_code_runs_clean(native, tests, tmp_path, data):
     assert b"__asan_report_load" in module.read_bytes()
     sanitized = {
         "LD_PRELOAD": run(require("gcc"), "-print-file-name=libasan.so"),
-        "ASAN_OPTIONS": "detect_leaks=0",  # Python never frees its own objects.
+        # Python never frees its own objects, and makes too many for each to get a stack trace.
+        "ASAN_OPTIONS": "detect_leaks=0:malloc_context_size=0:quarantine_size_mb=32",
         "PYTHONMALLOC": "malloc",
     }
     assert run(sys.executable, "-c", f"import {native.__name__} as m; print(m.__file__)", **sanitized) == str(
