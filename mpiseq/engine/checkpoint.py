@@ -207,7 +207,7 @@ class Checkpoint(Ledger):
         return next(iter(revised), None)
 
     def clear(self) -> None:
-        self._file.truncate(0)
+        self._file.truncate(self._file.seek(0))
         self._results, self._retired, self._settings, self._stages = {}, {}, {}, {}
         self._starts = {}
         self._append({"format": _FORMAT, "version": VERSION})
@@ -233,7 +233,7 @@ class Checkpoint(Ledger):
             self._apply(entry)
 
     def _write(self, line: bytes) -> None:
-        self._offset = self._file.seek(0, os.SEEK_END)
+        self._offset = self._file.tell()
         self._file.write(line)
         self._file.flush()
         is_due = time.monotonic() - self._last_sync > _SECONDS_BETWEEN_SYNCS

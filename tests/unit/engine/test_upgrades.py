@@ -81,3 +81,10 @@ def test_a_finished_group_leaves_memory_and_survives_a_revision(checkpoint):
     checkpoint.record(Key("S", *FINISHED), {"outputs": {}})
     for ledger in checkpoint, Ledger(checkpoint.path):
         assert list(ledger.results("S", "second")) == ["y"]
+
+
+def test_a_group_that_finishes_after_a_restart_can_be_read_again(checkpoint):
+    checkpoint.clear()
+    checkpoint.record(Key("S", "first", "x"), {"data": BLOB})
+    checkpoint.record(Key("S", *FINISHED), {"outputs": {}})
+    assert checkpoint.results("S", "first") == {"x": {"data": BLOB}}
