@@ -53,6 +53,8 @@ def test_a_window_is_published_and_freed_before_the_next_is_read(cohort, small, 
     run = run_json(out)
     assert run["stages"]["align"]["tasks"] == sum(sample["chunks"] for sample in run["samples"].values())
     assert not (out / "work").exists()
+    report = (out / "report.html").read_text()
+    assert report.count('<g class="stage align">') == 3 and report.count('class="key stage align"') == 1
 
     mpiseq("run", *reads_of(small), *cohort[-6:], "-o", tmp_path / "alone")
     assert all(variant_lines(out, name) == variant_lines(tmp_path / "alone") for name in NAMES)
