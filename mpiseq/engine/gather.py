@@ -13,7 +13,7 @@ from mpiseq.engine.stage import Pipeline, QueuedStage, Results
 from mpiseq.engine.store import Blob
 from mpiseq.engine.tasks import FINISHED, Finished, Key, Outcome, Task
 from mpiseq.system import accounts
-from mpiseq.system.files import partial_path, sync_folder, write_durably
+from mpiseq.system.files import partial_path, sync_file, sync_folder, write_durably
 
 _MOST_BYTES_PER_TASK = 256 << 20
 
@@ -62,8 +62,7 @@ class Gather(QueuedStage[Pipeline]):
             target.write(file.header)
             target.seek(offsets[-1])
             target.write(file.end)
-            target.flush()
-            os.fsync(target.fileno())
+            sync_file(target)
         share = min(_MOST_BYTES_PER_TASK, 1 + offsets[-1] // self.job.cores)
         for start, stop in cut_by_size(sizes, share):
             placement = _Placement(path, offsets[start], file.blobs[start:stop])
@@ -91,8 +90,7 @@ class Gather(QueuedStage[Pipeline]):
             for blob in placement.blobs:
                 target.writelines(self.job.store.stream(blob))
             target.write(after)
-            target.flush()
-            os.fsync(target.fileno())
+            sync_file(target)
 
     def combine(self, group: str, results: Results, unsaved: list[Any]) -> Iterator[Outcome]:
         out, outputs = self.job.out, self._outputs.pop(group)

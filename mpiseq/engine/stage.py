@@ -43,6 +43,11 @@ class Part(Generic[P]):
         kind: type[Options] = get_type_hints(cls)["options"]
         return kind
 
+    @property
+    def is_used(self) -> bool:
+        """Whether a step runs. Its options are compared either way."""
+        return True
+
     def facts(self, group: str) -> Settings:
         """On the root: what affects its result besides its options. A change is refused on resuming."""
         return {}
@@ -72,7 +77,7 @@ class Stage(Part[P], ABC):
         return type(cls.__name__, (cls,), {"kinds_of_steps": (*cls.kinds_of_steps, *kinds)})
 
     def steps_of(self, kind: type[T]) -> list[T]:
-        return [step for step in self.steps if isinstance(step, kind)]
+        return [step for step in self.steps if step.is_used and isinstance(step, kind)]
 
     @property
     def parts(self) -> list[Part[Any]]:
@@ -137,9 +142,13 @@ class CollectiveStage(Stage[P]):
 Stages = Sequence[type[Stage[Any]]]
 
 
+def kinds_of_parts(stages: Stages) -> list[type[Part[Any]]]:
+    return [part for stage in stages for part in (stage, *stage.kinds_of_steps)]
+
+
 def kinds_of_options(stages: Stages) -> list[type[Options]]:
-    parts = [part for stage in stages for part in (stage, *stage.kinds_of_steps)]
-    return [kind for kind in dict.fromkeys(part.kind_of_options() for part in parts) if kind is not Options]
+    kinds = dict.fromkeys(part.kind_of_options() for part in kinds_of_parts(stages))
+    return [kind for kind in kinds if kind is not Options]
 
 
 class Pipeline:

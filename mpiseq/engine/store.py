@@ -16,7 +16,7 @@ from isal.isal_zlib import crc32
 
 from mpiseq.arrays import Bytes
 from mpiseq.errors import DamageError
-from mpiseq.system.files import sync_folder
+from mpiseq.system.files import sync_file, sync_folder
 
 _READ_BYTES = 1 << 20
 
@@ -85,8 +85,7 @@ class Store:
         with path.open("ab") as file:
             start = file.tell()
             yield BlobWriter(file, str(path.relative_to(self.folder)))
-            file.flush()
-            os.fsync(file.fileno())
+            sync_file(file)
             self._sizes_written.append(file.tell() - start)
         if start == 0:
             sync_folder(path.parent)

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from mpiseq.errors import ResourceError
+from mpiseq.system.files import sync_file
 
 Progress: TypeAlias = Callable[[str, int, int], None]
 """Is told a step's name, the work done and the work in all."""
@@ -126,7 +127,7 @@ def publish(folder: Path, fill: Callable[[Path], dict[str, Any]], progress: Prog
                 write_note(draft / _MANIFEST, sizes=sizes, **fields)
                 for path in draft.iterdir():
                     with path.open("rb") as file:
-                        os.fsync(file.fileno())
+                        sync_file(file)
                 # File by file: a reference's folder may hold indexes made from its copy in another place.
                 folder.mkdir(exist_ok=True)
                 for name in [*sizes, _MANIFEST]:

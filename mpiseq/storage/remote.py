@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 from mpiseq.errors import InputError, Stopped, UsageError
 from mpiseq.storage.object_stores import Changed, ObjectStore, Refused, Status, Unavailable, store_for
 from mpiseq.storage.urls import Location, Url
-from mpiseq.system.files import partial_path, publish, sync_folder
+from mpiseq.system.files import partial_path, publish, sync_file, sync_folder
 
 T = TypeVar("T")
 
@@ -145,8 +145,7 @@ def _write_draft(
         while data := source.read(_COPY_BYTES):
             target.write(data)
             on_progress(target.tell())
-        target.flush()
-        os.fsync(target.fileno())
+        sync_file(target)
     return draft
 
 

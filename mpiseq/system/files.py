@@ -2,6 +2,12 @@
 
 import os
 from pathlib import Path
+from typing import IO
+
+
+def sync_file(file: IO[bytes]) -> None:
+    file.flush()
+    os.fsync(file.fileno())
 
 
 def sync_folder(folder: Path) -> None:
@@ -21,8 +27,7 @@ def partial_path(path: Path) -> Path:
 def write_durably(path: Path, content: bytes) -> None:
     with path.open("wb") as file:
         file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
+        sync_file(file)
 
 
 def publish(path: Path, content: bytes) -> None:

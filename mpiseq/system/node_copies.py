@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from mpiseq.errors import ResourceError
+from mpiseq.system.files import sync_file
 
 _FORMAT_VERSION = 1
 _CHECKSUMS = ".checksums.json"
@@ -107,8 +108,7 @@ def _copy(original: Original, draft: Path) -> int:
         if os.access(original.path, os.X_OK):
             draft.chmod(0o700)
         checksum = _checksum(original.path, copy_to=file)
-        file.flush()
-        os.fsync(file.fileno())
+        sync_file(file)
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)  # So that the disk is what is checked.
     if Original.at(original.path) != original:
         raise ResourceError(

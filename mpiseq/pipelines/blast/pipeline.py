@@ -23,9 +23,9 @@ def run_search(chosen: Chosen, driver: Driver) -> None:
     def possible_names(_: str) -> list[str]:
         return [RESULT, *screen.NAMES, *(str(path.relative_to(job.out)) for path in batch_files(job.out))]
 
+    resume.open_out(driver, pipeline, groups, possible_names, [file.path for file in pipeline.inputs.files])
     if job.world.is_root:
         job.store.folder.mkdir(exist_ok=True)  # The way to the batches' files leads through it.
-    resume.open_out(driver, pipeline, groups, possible_names, [file.path for file in pipeline.inputs.files])
     driver.forget_damaged_work(groups)
     driver.run(pipeline.stages, groups)
     driver.free(driver.finished(groups))

@@ -18,7 +18,7 @@ from mpiseq.pipelines.blast import preparing, screen
 from mpiseq.pipelines.blast.batch_files import BATCHES_FOLDER, remove_batches
 from mpiseq.pipelines.blast.request import Request
 from mpiseq.pipelines.blast.shared import GROUP, SearchPipeline
-from mpiseq.system.files import partial_path, sync_folder
+from mpiseq.system.files import partial_path, sync_file, sync_folder
 from mpiseq.tools.blast import batching, queries, reports
 from mpiseq.tools.blast.batching import Batch
 from mpiseq.tools.blast.reports import GZIP_WINDOW, gzip_member
@@ -75,7 +75,6 @@ class SearchBatches(QueuedStage[SearchPipeline]):
         pipeline, out, done = self.pipeline, self.job.out, list(results[self.name].values())
         letters, letters_done = pipeline.inputs.census.letters, sum(batch["letters"] for batch in done)
         remove_batches(out, keep={out / batch["file"] for batch in done})
-        self.job.store.folder.mkdir(exist_ok=True)
         if self.options.merge:
             (out / BATCHES_FOLDER).mkdir(exist_ok=True)
 
@@ -111,8 +110,7 @@ class SearchBatches(QueuedStage[SearchPipeline]):
                 head = _member(writer, [found.head] if found.head else None)
                 body = _member(writer, found.body)
                 tail = _member(writer, [found.tail] if found.tail else None)
-                file.flush()
-                os.fsync(file.fileno())
+                sync_file(file)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

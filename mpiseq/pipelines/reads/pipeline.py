@@ -5,7 +5,7 @@ from typing import Any
 
 from mpiseq.engine.driver import Driver
 from mpiseq.engine.gather import Gather
-from mpiseq.engine.stage import Stage, Stages, kinds_of_options
+from mpiseq.engine.stage import Stage, Stages, kinds_of_options, kinds_of_parts
 from mpiseq.options import Chosen, Options
 from mpiseq.pipelines import closing, resume, transfer
 from mpiseq.pipelines.reads import room, sizes
@@ -96,8 +96,7 @@ def _finish(driver: Driver, pipeline: ReadsPipeline, unfinished: set[str]) -> No
 
 def possible_names(sample: str) -> list[str]:
     """Whichever job wrote them, they would be taken for this one's."""
-    parts = [part for stage in GERMLINE for part in (stage, *stage.kinds_of_steps)]
-    return [sample + suffix for part in parts for suffix in part.suffixes]
+    return [sample + suffix for part in kinds_of_parts(GERMLINE) for suffix in part.suffixes]
 
 
 def _described(pipeline: ReadsPipeline) -> dict[str, Any]:

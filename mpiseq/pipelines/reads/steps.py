@@ -47,10 +47,6 @@ class Visit:
 
 
 class RegionStep(Part[ReadsPipeline]):
-    @property
-    def is_used(self) -> bool:
-        return True
-
     def padding(self, longest_span: int) -> int:
         """How far beyond a region it needs the records, if none covers more of the reference than this."""
         return 0

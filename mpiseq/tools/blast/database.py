@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mpiseq.errors import InputError, ToolError
+from mpiseq.system.files import sync_file
 from mpiseq.tools.blast import programs, queries
 from mpiseq.tools.blast.programs import PROGRAMS, Molecule, Program
 
@@ -195,7 +196,7 @@ def build(fasta: Path, name: str, program: Program, folder: Path) -> Database:
             raise InputError(f"cannot make a database of {name}: {programs.complaint(error)}.") from None
     for path in draft.iterdir():
         with path.open("rb") as file:
-            os.fsync(file.fileno())
+            sync_file(file)
     draft.rename(folder)
     return built
 

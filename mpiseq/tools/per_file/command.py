@@ -11,6 +11,7 @@ from pathlib import Path
 
 from mpiseq.errors import InputError, ResourceError, ToolError, UsageError
 from mpiseq.system.children import child, tool_failure
+from mpiseq.system.files import sync_file
 
 _PLACEHOLDER = re.compile(r"\{(input|output|shared|threads)\}")
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
@@ -73,7 +74,7 @@ class Command:
                 raise InputError(str(failure)) if isinstance(failure, ResourceError) else failure
         _check_output(words, output)
         with output.open("rb") as file:
-            os.fsync(file.fileno())
+            sync_file(file)
 
 
 def _shell_code(words: Sequence[str]) -> str:

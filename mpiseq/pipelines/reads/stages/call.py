@@ -58,7 +58,7 @@ class Call(QueuedStage[ReadsPipeline]):
     def run(self, source: _Source) -> dict[str, Any]:
         job, region = self.job, source.region
         visit = Visit(self.pipeline.samples[source.sample], region, source.inputs, dict(source.notes))
-        first, *others = (tool for tool in self.steps_of(RegionTool) if tool.is_used)
+        first, *others = self.steps_of(RegionTool)
         # The first tool goes over the records once, and that pass counts them. The others may go over them often.
         first_pass = self._read(visit, source.blobs, is_counted=True)
         later_passes: Callable[[], Iterator[Records]] = partial(self._read, visit, source.blobs)
@@ -72,7 +72,7 @@ class Call(QueuedStage[ReadsPipeline]):
             return {**visit.notes, "statistics": writer.end_blob(visit.statistics.to_bytes())}
 
     def _read(self, visit: Visit, blobs: Iterable[Blob], is_counted: bool = False) -> Iterator[Records]:
-        steps = [step for step in self.steps_of(RecordStep) if step.is_used]
+        steps = self.steps_of(RecordStep)
         for block in (block for blob in blobs for block in read_stored_blocks(self.job.store, blob)):
             records = block.records
             for step in steps:

@@ -118,7 +118,7 @@ class Sort(CollectiveStage[ReadsPipeline]):
     def _plan(self, sample: str, results: Results) -> list[list[list[Region]]]:
         """For each wave, each rank's regions."""
         regions, job = self.pipeline.regions[sample], self.job
-        needs_all = any(step.needs_every_region(results) for step in self._used_steps)
+        needs_all = any(step.needs_every_region(results) for step in self.steps_of(RecordStep))
         done = {*results[self.name], *(() if needs_all else results[pieces.STAGE])}
         pending = [number for number, region in enumerate(regions) if region.name not in done]
         waves = plan_waves(
@@ -126,14 +126,10 @@ class Sort(CollectiveStage[ReadsPipeline]):
         )
         return [[regions[run.start : run.stop] for run in wave] for wave in waves]
 
-    @property
-    def _used_steps(self) -> list[RecordStep]:
-        return [step for step in self.steps_of(RecordStep) if step.is_used]
-
     def _save(self, sample: str, wave: str, region: Region, batches: Iterable[Records]) -> dict[str, Any]:
         """The result has its `blocks`, padding included, the number of `records` that it owns, and the steps' notes."""
         visit = Visit(self.pipeline.samples[sample], region, notes={"records": 0, "wave": wave})
-        for step in self._used_steps:
+        for step in self.steps_of(RecordStep):
             batches = step.apply(visit, batches)
 
         def counted() -> Iterator[Labelled]:
