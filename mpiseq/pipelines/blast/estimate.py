@@ -15,9 +15,10 @@ from mpiseq.options import Chosen, Options, option
 from mpiseq.pipelines.blast.request import BATCHES
 from mpiseq.pipelines.blast.shared import GROUP, SearchPipeline
 from mpiseq.system.files import publish
-from mpiseq.tools.blast import estimate, queries
+from mpiseq.tools.blast import estimate
 from mpiseq.tools.blast.batching import Batch
 from mpiseq.tools.blast.estimate import Model, Timing
+from mpiseq.tools.blast.query import Query
 
 FILE_NAME = "estimate.json"
 VERSION = 1
@@ -48,12 +49,10 @@ class EstimateOptions(Options):
 def run_estimate(chosen: Chosen, driver: Driver) -> None:
     job, price_per_core_hour = driver.job, chosen[EstimateOptions].price_per_core_hour
     plan = SearchPipeline(job, chosen)
-    inputs, census, chunk = plan.inputs, plan.inputs.census, plan.lengths.chunk
-    probes, sample = [], list[list[queries.Query]]()
+    census, chunk = plan.inputs.census, plan.lengths.chunk
+    probes, sample = [], list[list[Query]]()
     if job.world.is_root:
-        probe, sample = job.threads.run(
-            lambda: estimate.draw_sample(queries.stream(inputs.files), census, chunk)
-        )
+        probe, sample = job.threads.run(lambda: estimate.draw_sample(plan.stream(), census, chunk))
         probes = [[probe]]
 
     def search(batch: Batch) -> Timing:
@@ -62,7 +61,7 @@ def run_estimate(chosen: Chosen, driver: Driver) -> None:
             deque(found.body, maxlen=0)
         return Timing(batch.letters, (time.monotonic() - start) * plan.threads)
 
-    def timed(batches: list[list[queries.Query]]) -> list[Timing]:
+    def timed(batches: list[list[Query]]) -> list[Timing]:
         def on_result(outcome: Outcome) -> None:
             timings.append(outcome.result)
             meter.advance(1, 1)

@@ -18,12 +18,13 @@ from mpiseq.storage import remote
 from mpiseq.storage.urls import Location, Url
 from mpiseq.tools.blast import database, downloads, programs, queries, taxonomy
 from mpiseq.tools.blast.database import Contents, Database
+from mpiseq.tools.blast.objections import objections_of
 from mpiseq.tools.blast.programs import Manual
 from mpiseq.tools.blast.queries import Census, QueryFile
 from mpiseq.tools.blast.screening import Screen
 from mpiseq.tools.blast.search import Search
 
-_BUILD_FORMAT_VERSION = 1
+_BUILD_FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def prepare(job: Job, request: Request) -> Inputs:
     is_archive = archives.is_archive(request.db.name)
     found, identity = _unpack_database(job, request) if is_archive else _open_database(job, request)
     screen, taxonomy_identity = _open_taxonomy(job, request)
-    variables = job.world.broadcast(_variables)
+    variables = job.world.broadcast(lambda: _variables(found))
     name = str(request.db)
     search = Search(request.tool, request.passed, found, name, variables, job.scratch, screen)
     census, contents, size, manual = job.on_root(lambda: _inspect(job, search, files))
@@ -65,9 +66,10 @@ def check_database_unchanged(inputs: Inputs) -> None:
         )
 
 
-def _variables() -> dict[str, str]:
-    """The root's, since other hosts may lack them. BLAST runs in the database's folder, so paths are made whole."""
-    folders = [".", *filter(None, os.environ.get("BLASTDB", "").split(":"))]
+def _variables(found: Database) -> dict[str, str]:
+    """The root's, since other hosts may lack them. BLAST may run in another folder, so paths are made whole."""
+    # The names of taxa may lie beside the database.
+    folders = [str(found.folder), ".", *filter(None, os.environ.get("BLASTDB", "").split(":"))]
     chunking = {name: os.environ[name] for name in ("BATCH_SIZE", "CHUNK_SIZE") if name in os.environ}
     return {"BLASTDB": ":".join(map(os.path.abspath, folders)), **chunking}
 
@@ -81,7 +83,8 @@ def _inspect(job: Job, search: Search, files: Sequence[QueryFile]) -> tuple[Cens
         manual = pool.submit(programs.read_manual, program.name)
         has_taxids = pool.submit(lambda: not search.screen or search.database.has_taxids())
         need = f"{program.name} needs {program.query} queries"
-        census = queries.take_census(files, program.query, need, job.progress.warn, search.objection)
+        objections = objections_of(program, search.options)
+        census = queries.take_census(files, program.query, need, job.progress.warn, objections)
         contents.result()
         check.result()
         search.options.check_columns(manual.result().columns)
@@ -178,7 +181,7 @@ def _open_database(job: Job, request: Request) -> tuple[Database, str]:
     path = transfer.fetch(job, location, request.inputs_folder)
     identity = job.on_root(lambda: _stamp([path]))
     folder = request.inputs_folder / f"{identity}-{program.database}.v{_BUILD_FORMAT_VERSION}"
-    return job.on_root(lambda: database.build(path, name, program, folder)), identity
+    return job.on_root(lambda: database.build(path, name, program, folder, job.progress.warn)), identity
 
 
 def _identity(found: Database) -> str:

@@ -82,9 +82,9 @@ class Request(Options):
             raise UsageError("--expect-taxon needs --taxonomy, the folder of NCBI's taxdump.")
         if self.merge and not self.passed.is_mergeable:
             raise UsageError(
-                "only formats 0, 5, 6, 7, 10 and 15 can be merged. Choose one, or leave out --merge."
+                "only formats 0, 5, 6, 7, 10, 15 and 20 can be merged. Choose one, or leave out --merge."
             )
         if self.taxonomy and not self.passed.can_be_screened:
             raise UsageError(
-                "--taxonomy needs -outfmt 6, 7 or 10, or 11 unless psiblast iterates. Choose one of those."
+                "--taxonomy needs -outfmt 6, 7, 10 or 20, or 11 unless psiblast iterates. Choose one of those."
             )

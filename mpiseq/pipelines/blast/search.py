@@ -19,7 +19,7 @@ from mpiseq.pipelines.blast.batch_files import BATCHES_FOLDER, remove_batches
 from mpiseq.pipelines.blast.request import Request
 from mpiseq.pipelines.blast.shared import GROUP, SearchPipeline
 from mpiseq.system.files import partial_path, sync_file, sync_folder
-from mpiseq.tools.blast import batching, queries, reports
+from mpiseq.tools.blast import batching, reports
 from mpiseq.tools.blast.batching import Batch
 from mpiseq.tools.blast.reports import GZIP_WINDOW, gzip_member
 
@@ -44,7 +44,7 @@ class Searched(TypedDict):
 
 
 class SearchBatches(QueuedStage[SearchPipeline]):
-    name, unit = "search", "queries"
+    name, unit, revision = "search", "queries", 2
     options: Request
 
     def __init__(self, pipeline: SearchPipeline) -> None:
@@ -80,10 +80,7 @@ class SearchBatches(QueuedStage[SearchPipeline]):
 
         def tasks() -> Iterator[Task | Outcome]:
             yield Outcome(self.key(group, "earlier"), weight=letters_done)
-            stream, finished = (
-                queries.stream(pipeline.inputs.files),
-                {batch["start"]: batch["stop"] for batch in done},
-            )
+            stream, finished = pipeline.stream(), {batch["start"]: batch["stop"] for batch in done}
             for batch in batching.cut(
                 stream, pipeline.lengths, letters - letters_done, pipeline.processes, finished
             ):

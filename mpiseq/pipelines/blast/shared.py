@@ -1,6 +1,7 @@
 """What the stages of a search share: its inputs, and how it is divided among the cores."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 from mpiseq.engine.job import Job
@@ -9,7 +10,8 @@ from mpiseq.options import Chosen
 from mpiseq.pipelines.blast import preparing
 from mpiseq.pipelines.blast.request import Request
 from mpiseq.system import resources
-from mpiseq.tools.blast import batching
+from mpiseq.tools.blast import batching, queries
+from mpiseq.tools.blast.query import Query, numbered
 from mpiseq.tools.blast.search import threading_options
 
 GROUP = "blast"
@@ -52,3 +54,8 @@ class SearchPipeline(Pipeline):
         )
         self.search = replace(inputs.search, threading=threading_options(self.threads, inputs.manual))
         super().__init__(job, chosen, stages)
+
+    def stream(self) -> Iterator[Query]:
+        """On the root."""
+        stream = queries.stream(self.inputs.files)
+        return numbered(stream) if self.search.options.parses_titles else stream

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from mpiseq.errors import InputError
 from mpiseq.tools.blast.options import TABULAR_FORMATS, Options
-from mpiseq.tools.blast.queries import Query
+from mpiseq.tools.blast.programs import PROGRAMS, Molecule
+from mpiseq.tools.blast.query import Query
 
 
 class _Pace(NamedTuple):
@@ -34,8 +35,10 @@ _SECONDS_OF_SHORTEST_BATCH = 0.3
 _MOST_LETTERS = 1_000_000
 _LETTERS_OF_LARGE_DATABASE = 10**9
 MOST_QUERIES = 50_000
+_MOST_TITLE_BYTES = 16 << 20
 _FEWEST_FILES = 64
 _MOST_THREADS = 16
+_CODON = 3
 
 
 class Batch(NamedTuple):
@@ -64,6 +67,8 @@ class Lengths:
     """What BLAST scans the database for at once."""
     grain: int = 1
     """Batches are whole runs of queries, each of which ends on reaching this many letters."""
+    molecule: Molecule = "protein"
+    """Of the queries, which decides what BLAST counts as a letter."""
 
     def next(self, letters_left: int, processes: int) -> int:
         """Half of an even share, so that a batch which takes twice its time still ends with the others."""
@@ -92,7 +97,8 @@ def choose_lengths(
     elif batch_len:
         longest, shortest = batch_len, min(shortest, batch_len)
     chunk = blast_batch_size or pace.chunk
-    return Lengths(longest, shortest, chunk, chunk if _depends_on_company(program, options) else 1)
+    grain = chunk if _depends_on_company(program, options) else 1
+    return Lengths(longest, shortest, chunk, grain, PROGRAMS[program].query)
 
 
 def _depends_on_company(program: str, options: Options) -> bool:
@@ -127,37 +133,42 @@ def cut(
     queries: Iterable[Query], lengths: Lengths, letters: int, processes: int, finished: Mapping[int, int]
 ) -> Iterator[Batch]:
     """Batches of the queries outside the `finished` ranges (start: stop). They hold `letters` in all."""
-    number = start = size = skip_to = 0
+    number = start = size = titles = skip_to = 0
     batch: list[Query] = []
-    for run in _runs(queries, lengths.grain):
+    for run in _runs(queries, lengths.grain, lengths.molecule):
         place = start + len(batch)
         is_full = size >= lengths.next(letters, processes) or len(batch) >= MOST_QUERIES
-        if batch and (is_full or place in finished):
+        if batch and (is_full or titles >= _MOST_TITLE_BYTES or place in finished):
             yield Batch(number, start, batch)
-            number, start, letters, batch, size = number + 1, place, letters - size, [], 0
+            number, start, letters = number + 1, place, letters - size
+            batch, size, titles = [], 0, 0
         if place in finished:
             number, skip_to = number + 1, finished[place]
         if place < skip_to:
             start += len(run)
         else:
             batch += run
-            size += sum(len(query.letters) for query in run)
+            for query in run:
+                size += len(query.letters)
+                titles += len(query.title)
     if batch:
         yield Batch(number, start, batch)
     if letters != size:
         raise InputError("the queries changed while the job read them. Run it again when they are complete.")
 
 
-def _runs(queries: Iterable[Query], grain: int) -> Iterator[list[Query]]:
-    """The queries that must stay together. BLAST fails if it is given only empty ones."""
+def _runs(queries: Iterable[Query], grain: int, molecule: Molecule) -> Iterator[list[Query]]:
+    """The queries that must stay together. BLAST fails if it is given only empty ones, or nothing to translate."""
+    fewest = _CODON if molecule == "nucleotide" else 1
     whole: list[Query] = []
     run: list[Query] = []
-    size = 0
+    size, can_stand_alone = 0, False
     for query in queries:
         run.append(query)
-        size += len(query.letters)
-        if size >= grain:
+        length = query.length(molecule)
+        size, can_stand_alone = size + length, can_stand_alone or length >= fewest
+        if size >= grain and can_stand_alone:
             if whole:
                 yield whole
-            whole, run, size = run, [], 0
-    yield from filter(None, [whole, run] if size else [whole + run])
+            whole, run, size, can_stand_alone = run, [], 0, False
+    yield from filter(None, [whole, run] if can_stand_alone else [whole + run])

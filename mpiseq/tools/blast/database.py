@@ -5,8 +5,8 @@ import re
 import shlex
 import shutil
 import tempfile
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +21,8 @@ TAXON_NAMES = ("taxdb.btd", "taxdb.bti", "taxonomy4blast.sqlite3")
 PROFILE_SUFFIXES = ("rps", "loo", "aux", "freq", "blocks", "wcounts", "obsr")
 
 _FILE_SUFFIX = re.compile(r"\.[np](al|in|hr|sq|db|js|og|os|ot|tf|to)$")
+# BLAST splits -db at spaces and quotes, takes a backslash for a slash, and writes only ASCII into every format.
+_PLAIN_PATH = re.compile(r"[!#-\[\]-~]+")
 _ALIAS_FILE_KEYS = ("GILIST", "TILIST", "SEQIDLIST", "OIDLIST", "TAXIDLIST")
 
 
@@ -43,6 +45,8 @@ class Database:
     molecule: Molecule
     is_in_place: bool = True
     """Whether this is where the user keeps it, rather than a copy for the job."""
+    found_from: Path | None = None
+    """The folder from which the user's name for it leads to it."""
 
     @property
     def folder(self) -> Path:
@@ -50,13 +54,31 @@ class Database:
 
     @property
     def argument(self) -> str:
-        """For -db, with `folder` as the working folder. BLAST splits it at spaces, and archives record it."""
-        if self.is_in_place and " " not in str(self.path):
-            return str(self.path)
-        return f'"{self.path.name}"' if " " in self.path.name else self.path.name
+        """For -db, in `working_folder`."""
+        return self._address()[1]
+
+    @property
+    def working_folder(self) -> Path:
+        return self._address()[0]
+
+    def way_to(self, path: Path) -> str:
+        """For an option's absolute path. That from `working_folder` may avoid what BLAST cannot bear."""
+        if _PLAIN_PATH.fullmatch(str(path)):
+            return str(path)
+        return os.path.relpath(path.parent.resolve() / path.name, self.working_folder.resolve())
+
+    def _address(self) -> tuple[Path, str]:
+        """Reports and archives record the name, so it says as much of the path as BLAST can bear."""
+        if self.is_in_place and _PLAIN_PATH.fullmatch(str(self.path)):
+            return self.folder, str(self.path)
+        if ":" in str(self.folder):  # BLAST would split its search path there.
+            return self.folder, _quoted(str(self.path))
+        if self.found_from and _PLAIN_PATH.fullmatch(given := str(self.path.relative_to(self.found_from))):
+            return self.found_from, given
+        return self.folder, _quoted(self.path.name)
 
     def copied_to(self, folder: Path) -> "Database":
-        return replace(self, path=folder.absolute() / self.path.name, is_in_place=False)
+        return Database(folder.absolute() / self.path.name, self.molecule, is_in_place=False)
 
     def files(self) -> list[Path]:
         """Of every volume and alias, and the names of taxa if they lie beside them."""
@@ -96,7 +118,7 @@ class Database:
     def _ask(self, *question: str) -> str:
         which = ("-db", self.argument, "-dbtype", self.molecule[:4])
         try:
-            return programs.ask("blastdbcmd", *which, *question, folder=self.folder)
+            return programs.ask("blastdbcmd", *which, *question, folder=self.working_folder)
         except ToolError as error:
             raise InputError(
                 f"cannot use the database {self.path}: {programs.complaint(error)}. Copy or download it again."
@@ -116,7 +138,8 @@ def find(name: str, program: Program) -> Database | None:
     """As BLAST would: in the working folder, and then in those of BLASTDB."""
     for folder in _search_path(name):
         if _is_database(path := (folder / name).absolute(), program.database):
-            return fit_for(program, Database(path, program.database))
+            found_from = None if Path(name).is_absolute() else folder.absolute()
+            return fit_for(program, Database(path, program.database, found_from=found_from))
     return None
 
 
@@ -174,15 +197,17 @@ def find_unpacked(folder: Path, archive: str, program: Program) -> Database:
             raise InputError(f"{archive} holds several databases: {names}. Unpack it, and name one.")
 
 
-def build(fasta: Path, name: str, program: Program, folder: Path) -> Database:
+def build(
+    fasta: Path, name: str, program: Program, folder: Path, warn: Callable[[str], None] = lambda warning: None
+) -> Database:
     """A database of a FASTA file in `folder`, which exists only once it is complete."""
     if program.searches_profiles:
         raise InputError(f"{name} is no profile database, which {program.name} needs. See makeprofiledb.")
     built = Database(folder.absolute() / "db", program.database, is_in_place=False)
     if folder.exists():
         return built
-    files = [queries.QueryFile(fasta, name)]
-    queries.take_census(files, program.database, f"{program.name} needs a {program.database} database")
+    files = [queries.QueryFile(fasta, name, is_database=True)]
+    queries.take_census(files, program.database, f"{program.name} needs a {program.database} database", warn)
     draft = folder.with_name(f".{folder.name}.partial")
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
@@ -199,6 +224,10 @@ def build(fasta: Path, name: str, program: Program, folder: Path) -> Database:
             sync_file(file)
     draft.rename(folder)
     return built
+
+
+def _quoted(name: str) -> str:
+    return f'"{name}"' if " " in name else name
 
 
 def _search_path(name: str) -> Iterator[Path]:

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mpiseq.tools.blast.batching import MOST_QUERIES, Lengths
-from mpiseq.tools.blast.queries import Census, Query
+from mpiseq.tools.blast.queries import Census
+from mpiseq.tools.blast.query import Query
 
 _BATCHES = 4
 _LARGEST_SHARE = 0.1

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from mpiseq.errors import ToolError
 from mpiseq.tools.blast import reports
+from mpiseq.tools.blast.options import shown_columns
 from mpiseq.tools.blast.screening import Hit, parse_taxids
 
 _TITLES = {"staxids": b"subject tax ids", "bitscore": b"bit score"}
@@ -14,13 +15,7 @@ class HitColumns:
     """BLAST shows a column only once, so those that the user has are read in place, and the others added."""
 
     def __init__(self, wanted: Sequence[str], delimiter: str = "\t") -> None:
-        shown: set[str] = set()
-        for word in wanted:
-            if word.startswith("-"):
-                shown.discard(word[1:])
-            else:
-                shown.add("bitscore" if word == "std" else word)
-        added = [name for name in _TITLES if name not in shown]
+        added = [name for name in _TITLES if name not in shown_columns(wanted)]
         self.outfmt = " ".join(["7", *wanted, *added])
         self._added = len(added)
         self._delimiter = delimiter.encode()

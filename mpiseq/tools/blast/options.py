@@ -2,15 +2,18 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from mpiseq.errors import UsageError
 
-MERGEABLE_FORMATS = (0, 5, 6, 7, 10, 15)
-TABULAR_FORMATS = (6, 7, 10)
+MERGEABLE_FORMATS = (0, 5, 6, 7, 10, 15, 20)
+TABULAR_FORMATS = (6, 7, 10, 20)
+COMMA_FORMATS = (10, 20)
+XML_FORMATS = (5, 16)
 ARCHIVE_FORMAT = 11
+FORMAT_WITH_HEADER = 20
 
 _REFUSED = {
     name: reason
@@ -30,6 +33,7 @@ _REFUSED = {
 _LISTS = ("gilist", "seqidlist", "taxidlist", "ipglist")
 _TAKE_FILES = {f"-{prefix}{name}" for name in _LISTS for prefix in ("", "negative_")} | {"-window_masker_db"}
 _TAKE_DATABASES = {"-filtering_db", "-index_name"}
+_STANDARD_COLUMNS = "qaccver saccver pident length mismatch gapopen qstart qend sstart send evalue bitscore"
 _NAME = re.compile(r"-[A-Za-z_]\w*")
 
 
@@ -74,7 +78,7 @@ class Options:
     @property
     def delimiter(self) -> str:
         given = [word.removeprefix("delim=") for word in self.columns if word.startswith("delim=")]
-        return given[0] if given else "," if self.format == 10 else "\t"
+        return next(filter(None, given), "," if self.format in COMMA_FORMATS else "\t")
 
     @property
     def can_be_screened(self) -> bool:
@@ -86,6 +90,10 @@ class Options:
     @property
     def is_mergeable(self) -> bool:
         return self.format in MERGEABLE_FORMATS and "-html" not in self.given
+
+    @property
+    def parses_titles(self) -> bool:
+        return "-parse_deflines" in self.given
 
     @property
     def has_rounds(self) -> bool:
@@ -104,12 +112,12 @@ class Options:
         named = {name: Path(value) for name, value in self.given.items() if name in _TAKE_FILES and value}
         return {name: path.absolute() for name, path in named.items() if path.is_file()}
 
-    def words(self) -> list[str]:
-        """With paths that hold in any working folder."""
-        values = {**self.given, **{name: str(path) for name, path in self.files.items()}}
+    def words(self, way_to: Callable[[Path], str] = str) -> list[str]:
+        """With paths that do not depend on the user's working folder."""
+        values = {**self.given, **{name: way_to(path) for name, path in self.files.items()}}
         for name in _TAKE_DATABASES & values.keys():
             if "/" in (value := values[name] or ""):
-                values[name] = str(Path(value).absolute())
+                values[name] = way_to(Path(value).absolute())
         return _flatten(values)
 
     def check_columns(self, known: Sequence[str]) -> None:
@@ -119,6 +127,17 @@ class Options:
                 close = difflib.get_close_matches(name, known, 1)
                 remedy = f"Is {close[0]} meant?" if close else "BLAST's -help lists them."
                 raise UsageError(f"-outfmt has no column {name!r}. {remedy}")
+
+
+def shown_columns(fields: Sequence[str]) -> list[str]:
+    """BLAST shows a column only once, and `-name` takes one away again."""
+    shown: dict[str, None] = {}
+    for word in fields:
+        if word.startswith("-"):
+            shown.pop(word[1:], None)
+        else:
+            shown |= dict.fromkeys(_STANDARD_COLUMNS.split() if word == "std" else [word])
+    return list(shown)
 
 
 def _pair_up(words: Sequence[str]) -> dict[str, str | None]:

@@ -16,10 +16,10 @@ Molecule = Literal["nucleotide", "protein"]
 
 # Without these, BLAST+ reports its use to NCBI, and asks GenBank about names that it does not know.
 _OFFLINE = {"BLAST_USAGE_REPORT": "false", "NCBI_CONFIG__BLAST__DATA_LOADERS": "blastdb"}
-# Packaged builds call it critical that their TLS library has been updated, and go on to search as usual.
-_ERROR = re.compile(
-    r"(Error|Critical|Fatal|BLAST [\w/ ]+ error):(?!.*MBEDTLS version mismatch)", re.IGNORECASE
-)
+_ERROR = re.compile(r"(Error|Critical|Fatal|BLAST [\w/ ]+ error):", re.IGNORECASE)
+# BLAST goes on as usual after these: a packaged build's TLS library was updated, or text that is not ASCII was
+# stored with a `#` for each such byte.
+_HARMLESS = re.compile(r"MBEDTLS version mismatch|^Error: \(803\.7\)")
 
 
 class Program(NamedTuple):
@@ -88,7 +88,7 @@ def run(
             status = process.wait()
         log.seek(0)
         said = [line.strip() for line in log.read().decode(errors="replace").splitlines()]
-        error = next(filter(_ERROR.match, said), None)
+        error = next((line for line in said if _ERROR.match(line) and not _HARMLESS.search(line)), None)
         if status or error:
             failure = tool_failure(command, status, log)
             if error and isinstance(failure, ToolError):  # The end of the log may be a usage text.

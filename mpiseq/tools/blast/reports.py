@@ -1,5 +1,6 @@
 """BLAST's reports, taken apart by query, so that those of many batches join into that of one serial run."""
 
+import contextlib
 import html
 import json
 import mmap
@@ -11,7 +12,7 @@ from typing import NamedTuple
 from isal import isal_zlib
 
 from mpiseq.errors import ToolError
-from mpiseq.tools.blast.queries import Query
+from mpiseq.tools.blast.query import Query
 
 Text = bytes | mmap.mmap
 
@@ -133,7 +134,7 @@ def gzip_member(text: bytes) -> bytes:
 
 
 def split_comments(section: bytes) -> tuple[bytes, bytes]:
-    """The comments of a section in format 7, and its rows, which are all that formats 6 and 10 have."""
+    """The comments of a section in format 7, and its rows, which are all that the other tables have."""
     comments = _COMMENTS.match(section)
     assert comments
     return comments[0], section[comments.end() :]
@@ -176,6 +177,8 @@ class Renaming:
         return text
 
     def warning(self, line: str) -> str:
+        if self.has_own_ids:
+            return line
         return re.sub(r"\bQuery_(\d+)\b", lambda found: f"Query_{self.start + int(found[1])}", line, count=1)
 
     def _ids(self, place: int) -> tuple[bytes, bytes]:
@@ -189,12 +192,16 @@ class Renaming:
         """BLAST's messages start with the query's number and title, cut to a fixed width."""
         if field + b"Query_" not in text:
             return text
-        labels = (b"%s %s" % (name, self.queries[place].title.strip()) for name in self._ids(place))
-        old, new = (
-            self._quote(label[:_SHORTENED_LABEL] + b".. " if len(label) > _LONGEST_LABEL else label.strip())
-            for label in labels
-        )
+        labels = (b"%s %s" % (name, self.queries[place].shown_title) for name in self._ids(place))
+        old, new = map(self._label, labels)
         return text.replace(old + b":", new + b":")
+
+    def _label(self, whole: bytes) -> bytes:
+        label = whole[:_SHORTENED_LABEL] + b".. " if len(whole) > _LONGEST_LABEL else whole.strip()
+        if self.format == 5:
+            with contextlib.suppress(UnicodeError):
+                label = label.decode().encode("latin-1")  # As BLAST writes its XML.
+        return self._quote(label)
 
     def _quote(self, text: bytes) -> bytes:
         quote: Callable[[str], str] | None = {5: _xml_text, 15: _json_text}.get(self.format)

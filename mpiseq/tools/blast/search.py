@@ -15,9 +15,16 @@ from mpiseq.tools.blast import programs, reports
 from mpiseq.tools.blast.batching import Batch
 from mpiseq.tools.blast.database import Database
 from mpiseq.tools.blast.hits import HitColumns
-from mpiseq.tools.blast.options import ARCHIVE_FORMAT, TABULAR_FORMATS, Options
+from mpiseq.tools.blast.options import (
+    ARCHIVE_FORMAT,
+    COMMA_FORMATS,
+    FORMAT_WITH_HEADER,
+    TABULAR_FORMATS,
+    Options,
+    shown_columns,
+)
 from mpiseq.tools.blast.programs import Manual, Program
-from mpiseq.tools.blast.queries import Objection, Query
+from mpiseq.tools.blast.query import Query
 from mpiseq.tools.blast.reports import Renaming, Report, Text
 from mpiseq.tools.blast.screening import Assignment, Screen
 
@@ -70,18 +77,6 @@ class Search:
                 f"{self.program.name} refuses --options: {complaint}. See `{self.program.name} -help`."
             ) from None
 
-    @property
-    def objection(self) -> Objection | None:
-        """To the queries that would end the search when their turn came, or be skipped without a word."""
-        first, is_psiblast = self.options.first_letter, self.program.name == "psiblast"
-
-        def objection(letters: bytes) -> str | None:
-            if is_psiblast and not letters.strip(b"Xx"):
-                return "has no known residue, which psiblast cannot bear"
-            return "ends before -query_loc starts" if len(letters) < first else None
-
-        return objection if is_psiblast or first > 1 else None
-
     @contextlib.contextmanager
     def run(self, batch: Batch) -> Iterator[Found]:
         options, warnings, searched = self.options, list[str](), batch.queries
@@ -98,7 +93,7 @@ class Search:
                 batch.queries,
                 batch.start,
                 (os.fsencode(self.database.argument), os.fsencode(self.database_name)),
-                "-parse_deflines" in options.given,
+                options.parses_titles,
                 options.has_rounds,
             )
             warnings = list(map(renaming.warning, warnings))
@@ -115,7 +110,7 @@ class Search:
 
     @property
     def _outfmt(self) -> str:
-        """Formats 6 and 10 are cut from 7, whose comments prove that no query is missing."""
+        """The other tables are cut from 7, whose comments prove that no query is missing."""
         options = self.options
         if options.format not in TABULAR_FORMATS:
             return options.outfmt
@@ -130,13 +125,13 @@ class Search:
             return None
         # XML and JSON hold the warnings themselves.
         unsearchable = sum(len(_UNSEARCHABLE.findall(said)) for said in (text, "".join(warnings).encode()))
-        if unsearchable < sum(bool(query.letters) for query in queries):
+        if unsearchable < sum(bool(query.length(self.program.query)) for query in queries):
             return None
         letters = _SEARCHABLE[self.program.query]
         return Query(b"companion", letters * (2 + self.options.first_letter // len(letters)))
 
     def _take_apart(self, report: Report, renaming: Renaming, warnings: list[str]) -> Found:
-        is_bare = self.options.format in (6, 10)
+        is_bare = self.options.format in TABULAR_FORMATS and self.options.format != 7
         columns = HitColumns(self.options.fields, self.options.delimiter)
 
         def body() -> Iterator[bytes]:
@@ -152,13 +147,19 @@ class Search:
                     found.assignments[section.query :] = [self.screen.assign(hits)]
                 if section.query or section.round > 1:
                     text = reports.separator(self.options.format) + text
-                if self.options.format == 10 and self.program.ignores_delim:
+                if self.options.format in COMMA_FORMATS and self.program.ignores_delim:
                     text = text.replace(b"\t", b",")
                 yield reports.split_comments(text)[1] if is_bare else text
 
         tail = b"" if is_bare else report.tail
-        found = Found(renaming.head(report.head), body(), tail, warnings, len(report))
+        head = self._header if self.options.format == FORMAT_WITH_HEADER else renaming.head(report.head)
+        found = Found(head, body(), tail, warnings, len(report))
         return found
+
+    @property
+    def _header(self) -> bytes:
+        delimiter = "," if self.program.ignores_delim else self.options.delimiter
+        return os.fsencode(delimiter.join(shown_columns(self.options.fields)) + "\n")
 
     def _screen_archive(self, archive: IO[bytes], queries: int, screen: Screen, found: Found) -> None:
         columns = HitColumns([])
@@ -166,7 +167,9 @@ class Search:
         arguments = ["-archive", "/dev/stdin", "-outfmt", columns.outfmt]
         arguments += ["-max_target_seqs", limit] if limit else []
         with self._temporary() as table:
-            programs.run("blast_formatter", arguments, table, archive, self.database.folder, self.variables)
+            programs.run(
+                "blast_formatter", arguments, table, archive, self.database.working_folder, self.variables
+            )
             with _mapped(table) as text:
                 sections = Report(text, 7, queries)
                 found.assignments = [screen.assign(columns.take(section.text)[0]) for section in sections]
@@ -174,12 +177,13 @@ class Search:
 
     @contextlib.contextmanager
     def _output(self, queries: Sequence[Query], outfmt: str, warnings: list[str]) -> Iterator[IO[bytes]]:
-        arguments = ["-db", self.database.argument, *self.options.words(), "-outfmt", outfmt, *self.threading]
+        words = self.options.words(self.database.way_to)
+        arguments = ["-db", self.database.argument, *words, "-outfmt", outfmt, *self.threading]
         with self._temporary() as fasta, self._temporary() as output:
-            fasta.writelines(query.as_fasta() for query in queries)
+            fasta.writelines(query.as_searched() for query in queries)
             fasta.seek(0)
             warnings += programs.run(
-                self.program.name, arguments, output, fasta, self.database.folder, self.variables
+                self.program.name, arguments, output, fasta, self.database.working_folder, self.variables
             )
             yield output
 

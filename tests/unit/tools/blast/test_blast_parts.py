@@ -5,17 +5,21 @@ import gzip
 import random
 import shlex
 import shutil
+import tracemalloc
 from itertools import islice
 
 import pytest
 
 from mpiseq.errors import InputError, UsageError
-from mpiseq.tools.blast import batching, estimate, queries
+from mpiseq.tools.blast import batching, estimate, parsing, queries
 from mpiseq.tools.blast.batching import Lengths
+from mpiseq.tools.blast.objections import objections_of
 from mpiseq.tools.blast.options import Options
-from mpiseq.tools.blast.programs import Manual
-from mpiseq.tools.blast.queries import Census, Query, QueryFile
+from mpiseq.tools.blast.programs import PROGRAMS, Manual
+from mpiseq.tools.blast.queries import Census, QueryFile
+from mpiseq.tools.blast.query import Query
 from mpiseq.tools.blast.search import threading_options
+from tests.helpers.odd_fasta import odd_fasta
 
 FASTA = b">a first\nACGTACGT\nACGT\n>b\nGGGG\n"
 FASTQ = b"@a first\nACGTACGTACGT\n+\n@@@@IIIIIIII\n@b\nGGGG\n+b\n>III\n"
@@ -83,6 +87,108 @@ def test_no_block_boundary_cuts_a_query(tmp_path, monkeypatch, seed):
     assert read(saved(tmp_path, text.replace(b"\n", rng.choice([b"\n", b"\r\n"])))) == records
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_odd_files_are_read_alike_in_blocks_of_any_size(tmp_path, monkeypatch, seed):
+    rng = random.Random(seed)
+    sequences = [bytes(rng.choices(b"ACGT", k=150)) for _ in range(3)]
+    files = [QueryFile(saved(tmp_path, odd_fasta(rng, sequences, 12, starts_bare=seed % 2)), "odd")]
+    whole = list(queries.stream(files))
+    assert len(whole) == 13
+    monkeypatch.setattr(queries, "_BLOCK_BYTES", rng.choice([1, 7, 50]))
+    assert list(queries.stream(files)) == whole
+
+
+def test_skipped_characters_and_an_empty_file_among_others_get_a_warning(tmp_path):
+    warnings = []
+    dotted, empty = saved(tmp_path, FASTA.replace(b"GG", b"G.G")), saved(tmp_path, b"", "none.fa")
+    assert read(dotted, empty, warn=warnings.append) == READ
+    assert [warning.split(". ")[0] for warning in warnings] == [
+        "queries: record 2 (b) has '.' in its sequence",
+        "none.fa holds no sequence.",
+    ]
+
+
+def test_a_fastq_title_is_never_taken_for_a_gap():
+    assert Query(b"?1", b"A", b"I").as_fasta() == b">?_?1\nA\n"
+
+
+def repeated(folder, before, mebibytes, after):
+    middle = gzip.compress(b"ACGT" * (1 << 18)) * mebibytes
+    return saved(folder, gzip.compress(before) + middle + gzip.compress(after))
+
+
+def test_a_chromosome_may_be_on_one_line(tmp_path, monkeypatch):
+    monkeypatch.setattr(parsing, "LONGEST_LINE", 1000)
+    monkeypatch.setattr(parsing, "_BYTES_IN_MEMORY", 1 << 20)
+    path = repeated(tmp_path, b">chr1\n", 3, b"\r\n>chrM\nGG")
+    assert read(path) == [(b"chr1", b"ACGT" * (3 << 18)), (b"chrM", b"GG")]
+
+
+@pytest.mark.parametrize(
+    ("before", "message"),
+    [
+        (b">a ", "a title or comment of over 16 MiB"),
+        (FASTA + b">c ", "a title or comment of over 16 MiB"),
+        (b"; ", "a title or comment of over 16 MiB"),
+        (FASTQ + b"@c ", "a title or comment of over 16 MiB"),
+        (b"@a\n", "a line of over 16 MiB"),
+        (b">a\n", "a sequence of over"),
+    ],
+)
+def test_what_is_too_long_is_refused_before_it_fills_the_memory(tmp_path, monkeypatch, before, message):
+    monkeypatch.setattr(parsing, "LONGEST_QUERY", 150 << 20)
+    monkeypatch.setattr(parsing, "_BYTES_IN_MEMORY", 1 << 20)
+    path = repeated(tmp_path, before, 1024, b"\nACGT\n")
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match=f"queries has {message}"):
+            read(path)
+        assert tracemalloc.get_traced_memory()[1] < 150 << 20
+    finally:
+        tracemalloc.stop()
+
+
+def test_long_titles_end_a_batch():
+    every = [Query(b"t" * (1 << 20), b"ACGT")] * 40
+    batches = batching.cut(every, Lengths(1000, 1000, 1000), 160, 1, {})
+    assert [len(batch.queries) for batch in batches] == [16, 16, 8]
+
+
+@pytest.mark.parametrize("letters", [b"", b"EEEE", b"AC"])
+def test_no_batch_holds_only_what_blastx_takes_for_empty(letters):
+    every = [Query(b"q", part) for part in (letters, b"ACGT", letters, b"ACGT", letters)]
+    batches = batching.cut(every, Lengths(1, 1, 1, 1, "nucleotide"), 8 + 3 * len(letters), 1, {})
+    assert [len(batch.queries) for batch in batches] == [2, 3]
+
+
+@pytest.mark.parametrize("repeat", [b"GAGAGT", b"A", b"GGN", b"TTAC"])
+def test_a_protein_in_the_letters_of_dna_gets_only_a_warning(tmp_path, repeat):
+    warnings = []
+    files = [QueryFile(saved(tmp_path, b">silk\n" + repeat * 60), "silk.fa")]
+    assert queries.take_census(files, "protein", "blastp needs them", warnings.append).queries == 1
+    assert warnings[0].startswith("silk.fa looks like nucleotide sequences")
+
+
+@pytest.mark.parametrize(
+    ("options", "titles", "message"),
+    [
+        ("-parse_deflines", ["a", "b", "A again"], r"record 3 \(A\) has the ID of another query"),
+        ("-outfmt 5", ["a Müller", "b β-lactamase"], r"record 2 \(b\) has 'β' in its title"),
+        ("-outfmt 16", ["a 项目"], r"record 1 \(a\) has '项' in its title"),
+    ],
+)
+def test_a_query_that_blast_would_misreport_is_named(tmp_path, options, titles, message):
+    files = [QueryFile(saved(tmp_path, "".join(f">{title}\nACGT\n" for title in titles).encode()), "q")]
+
+    def census(options):
+        objections = objections_of(PROGRAMS["blastn"], Options.parse(options.split()))
+        return queries.take_census(files, "nucleotide", "", objections=objections)
+
+    assert census("-outfmt 15").queries == len(titles)
+    with pytest.raises(InputError, match=message):
+        census(options)
+
+
 @pytest.mark.parametrize("packing", [None, "tar", "gztar", "zip"])
 def test_a_folder_or_archive_gives_its_sequence_files(tmp_path, packing):
     path = tmp_path / "folder"
@@ -122,7 +228,9 @@ def test_a_list_names_files_from_its_own_folder(tmp_path):
     [
         (b"", "holds no sequence"),
         (b">a\n>b\n", "holds no sequence"),
-        (b"ACGT\n", "neither FASTA nor FASTQ"),
+        (b"NM_000546\n", "neither FASTA nor FASTQ"),
+        (b"LOCUS SCU49845 5028 bp DNA\n", "neither FASTA nor FASTQ"),
+        (FASTQ.replace(b"GGGG", b"GG-G"), r"record 2 \(b\) has '-'"),
         (FASTA.rstrip() + FASTA, r"record 2 \(b\) has '>'.*a line of its own"),
         (b">a\nAC\0GT\n", r"record 1 \(a\) has '\\x00'"),
         (FASTA.decode().encode("utf-16"), "is UTF-16"),
