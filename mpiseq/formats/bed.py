@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mpiseq.errors import InputError
 from mpiseq.formats.contigs import Contig, Interval, unknown_contig
 from mpiseq.formats.intervals import Intervals
-from mpiseq.formats.text import read_lines
+from mpiseq.formats.text import stream_lines
 
 # Two tabs enclose an empty cell, which must not shift the later ones.
 _SEPARATOR = re.compile(r"[^\S\t]*\t[^\S\t]*|[^\S\t]+")
@@ -29,7 +29,7 @@ def read_bed(path: Path, contigs: Sequence[Contig]) -> Intervals:
 def bed_rows(path: Path, contigs: Sequence[Contig]) -> Iterator[BedRow]:
     numbers = {contig.name: number for number, contig in enumerate(contigs)}
     has_rows = False
-    for line, text in enumerate(read_lines(path), 1):
+    for line, text in enumerate(stream_lines(path, most_lines=20_000_000, most_characters=2 << 30), 1):
         cells = [cell.strip('"') for cell in _SEPARATOR.split(text.strip())]
         if cells[0] not in numbers and (_is_remark(cells) or (not has_rows and _is_header(cells))):
             continue

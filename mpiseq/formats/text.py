@@ -1,6 +1,8 @@
-"""Small text files that people write."""
+"""Text files that people write."""
 
 import contextlib
+import io
+import logging
 import lzma
 import sys
 import zlib
@@ -22,6 +24,9 @@ else:
 READ_ERRORS: Final[tuple[Any, ...]] = EOFError, OSError, IsalError, zlib.error, lzma.LZMAError, ZstdError
 """What reading a file through `xopen` can raise."""
 
+_LONGEST_LINE = 1 << 20
+_SMALL_FILE = 32 << 20
+
 
 @contextlib.contextmanager
 def explaining_read_errors(path: Location) -> Iterator[None]:
@@ -34,13 +39,36 @@ def explaining_read_errors(path: Location) -> Iterator[None]:
 
 
 def read_lines(path: Path) -> list[str]:
-    """The lines of a plain or compressed file, each ending in a bare newline except perhaps the last."""
-    try:
-        with (
-            explaining_read_errors(path),
-            path.open("rb") as raw,
-            xopen(raw, "rt", encoding="utf-8-sig", threads=0) as file,
-        ):
-            return file.readlines()
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as plain text, encoded as UTF-8.") from None
+    """The lines of a small file, plain or compressed, each ending in a bare newline except perhaps the last."""
+    return list(stream_lines(path, most_lines=1_000_000, most_characters=_SMALL_FILE))
+
+
+def stream_lines(path: Path, most_lines: int, most_characters: int) -> Iterator[str]:
+    """The same one by one, so that a large file of another kind can be refused by its first lines."""
+    characters = 0
+    with explaining_read_errors(path), path.open("rb") as raw, xopen(raw, "rb", threads=0) as file:
+        text = _as_text(io.BufferedReader(file, _SMALL_FILE))  # type: ignore[arg-type]
+        for number, line in enumerate(iter(lambda: text.readline(_LONGEST_LINE + 1), ""), 1):
+            characters += len(line)
+            if "\0" in line:
+                raise InputError(f"{path} is not plain text. If it is the right file, save it as UTF-8 text.")
+            if len(line) > _LONGEST_LINE:
+                raise InputError(f"{path}, line {number} is longer than 1 MiB. Is it the right file?")
+            if number > most_lines or characters > most_characters:
+                raise InputError(
+                    f"{path} has more than {most_lines:,} lines or {most_characters >> 20:,} MiB of text. "
+                    "Is it the right file?"
+                )
+            yield line.removeprefix("\ufeff")
+
+
+def _as_text(file: io.BufferedReader) -> io.TextIOWrapper:
+    from bs4 import UnicodeDammit  # Slow to import, and most ranks read no such file.
+
+    logging.getLogger("bs4").setLevel(logging.ERROR)  # It warns of an empty file.
+    start = file.peek()
+    if len(start) == _SMALL_FILE:
+        start = start[: (start.rfind(b"\n") + 1) // 2 * 2]  # Not in the middle of a character.
+    # A byte-order mark comes first. Latin-1 fits any bytes, so nothing is ever guessed.
+    found = UnicodeDammit(start, user_encodings=["utf-8", "windows-1252", "latin-1"])
+    return io.TextIOWrapper(file, found.original_encoding, errors="replace")

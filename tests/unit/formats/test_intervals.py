@@ -62,6 +62,7 @@ def test_intervals_behave_as_sets_of_bases():
     "content",
     [
         BED.rstrip(),
+        BED.encode("utf-16"),
         gzip.compress(BED.encode()),
         "\ufeff" + BED.replace("\n", "\r\n"),
         BED.replace("\t", "  "),
@@ -88,7 +89,6 @@ def test_bed_as_people_save_it(content, tmp_path):
         ("@HD\tVN:1.6\nchr1\t1\t5\n", "interval list"),
         ("track name=x\n", "holds no intervals"),
         ("", "holds no intervals"),
-        (BED.encode("utf-16"), "not UTF-8"),
         (gzip.compress(BED.encode())[:-9], "cut short"),
     ],
 )
