@@ -164,7 +164,7 @@ def _rows(path: Path) -> Iterator[_Row]:
                 named = {
                     column: _normal(column, cell)
                     for column, cell in zip(columns, cells, strict=False)
-                    if column and cell
+                    if column and cell and (column, cell) != ("fastq_2", "NA")  # R's empty cell.
                 }
                 row = _Row(path, start + reader.line_num, named)
                 _check_row(row, titles, cells)
@@ -175,6 +175,8 @@ def _rows(path: Path) -> Iterator[_Row]:
 
 def _normal(column: str, cell: str) -> str:
     """Names that look alike are alike, however their accents are encoded. Paths must stay as they are."""
+    if column == "status":
+        return cell.removesuffix(".0")  # As pandas writes a column that has gaps.
     return cell if column.startswith("fastq") else unicodedata.normalize("NFC", cell)
 
 

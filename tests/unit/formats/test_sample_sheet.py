@@ -47,6 +47,8 @@ def test_sheet_of_read_groups(data):
         SHEET.replace(",", " , "),
         SHEET.replace("\n", ",,\n"),
         SHEET.replace("XY", '"male"'),
+        SHEET.replace(",\n", ",NA\n"),
+        SHEET.replace(",0,", ",0.0,"),
         HEADER.upper().replace("_", " ") + ROWS,
         "Run 7,,,,,,\n\n" + HEADER + ",,,,,,\n# note\n" + HEADER + ROWS + "\n\n",
     ],
