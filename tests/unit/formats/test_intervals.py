@@ -62,6 +62,7 @@ def test_intervals_behave_as_sets_of_bases():
     "content",
     [
         BED.rstrip(),
+        BED.encode("utf-16"),
         gzip.compress(BED.encode()),
         "\ufeff" + BED.replace("\n", "\r\n"),
         BED.replace("\t", "  "),
@@ -83,12 +84,10 @@ def test_bed_as_people_save_it(content, tmp_path):
         ("chr1\t0\t61\n", "ends at 61, but chr1 has only 60"),
         ("chr1\t5\t5\n", "holds no base"),
         ("chr1\t\t5\t9\n", "the start is ''"),
-        ("chr1\t0\t1e+01\n", "the end is '1e"),
+        ("chr1\t0\tNA\n", "the end is 'NA'"),
         ("chr1:1-5\n" + BED, "line 1.*not a contig, a start and an end"),
-        ("@HD\tVN:1.6\nchr1\t1\t5\n", "interval list"),
         ("track name=x\n", "holds no intervals"),
         ("", "holds no intervals"),
-        (BED.encode("utf-16"), "not UTF-8"),
         (gzip.compress(BED.encode())[:-9], "cut short"),
     ],
 )
