@@ -11,6 +11,7 @@ from Bio.Seq import translate
 from tests.helpers.blasting import make_database, run, search, serial, text_of, tool
 from tests.helpers.jobs import mpiseq, run_json
 from tests.helpers.odd_fasta import CLASHING_TITLES, TITLES, odd_fasta
+from tests.helpers.servers import web_server
 
 GENES = [bytes(random.Random(seed).choices(b"ACGT", k=300)) for seed in range(30)]
 PROTEINS = [translate(gene.decode()).replace("*", "W").encode() for gene in GENES]
@@ -97,22 +98,36 @@ def test_a_fasta_database_is_what_makeblastdb_makes_of_it(tmp_path, program, mol
     assert result(tmp_path, tmp_path / "run 12:30", program, "q.fa", "库.fa.gz", options) == [expected]
 
 
-@pytest.mark.parametrize("name", ["volumes", "subset"])
-def test_volumes_and_aliases_give_the_serial_report_from_scratch_too(lab, tmp_path, name):
-    folder = tmp_path / "parts"
+@pytest.fixture(scope="module")
+def parts(lab):
+    """A database in three volumes, an alias of two of them, and one of two sequences."""
+    folder = lab / "parts"
     make_database(folder / "volumes", records(GENES), "nucl", "-parse_seqids", "-max_file_sz", "1KB")
-    assert (folder / "volumes.02.nin").exists()
     (folder / "ids").write_text("s1\ns29\n")
     run("blastdb_aliastool", "-seqid_file_in", "ids", "-seqid_file_out", "ids.bsl", folder=folder)
-    alias = ["-db", "volumes", "-seqidlist", "ids.bsl", "-dbtype", "nucl", "-out", "subset", "-title", "two"]
-    run("blastdb_aliastool", *alias, folder=folder)
-    (tmp_path / "q.fa").write_bytes(b"".join(records([*GENES[:2], GENES[29]], b"q%d")))
-    job = ["blastn", "q.fa", f"parts/{name}", "-outfmt 0"]
-    expected = serial(*job, folder=tmp_path)
-    assert expected.count(b"No hits found") == (name == "subset")
-    assert result(tmp_path, tmp_path / "out", *job, "--batch-len", 1, "--scratch", tmp_path / "local") == [
-        expected
-    ]
+    aliases = {
+        "some": ["-dblist", "volumes.00 volumes.01"],
+        "subset": ["-db", "volumes", "-seqidlist", "ids.bsl"],
+    }
+    for name, content in aliases.items():
+        run("blastdb_aliastool", *content, "-dbtype", "nucl", "-out", name, "-title", name, folder=folder)
+    (folder / "q.fa").write_bytes(b"".join(records([*GENES[:2], GENES[29]], b"q%d")))
+    return folder
+
+
+@pytest.mark.parametrize(("name", "misses"), [("volumes", 0), ("some", 1), ("subset", 1)])
+def test_volumes_and_aliases_give_the_serial_report_from_scratch_too(parts, tmp_path, name, misses):
+    job = ["blastn", "q.fa", name, "-outfmt 0"]
+    expected = serial(*job, folder=parts)
+    assert expected.count(b"No hits found") == misses
+    assert result(parts, tmp_path / "out", *job, "--scratch", tmp_path / "local") == [expected]
+
+
+def test_an_alias_of_some_volumes_may_be_on_a_server(parts, tmp_path):
+    with web_server() as web:
+        web.files.update({f"/{path.name}": path.read_bytes() for path in parts.iterdir()})
+        found = result(parts, tmp_path, "blastn", "q.fa", f"{web.url}/some", "", no_proxy="127.0.0.1")
+    assert found == [serial("blastn", "q.fa", "some", folder=parts)]
 
 
 def with_format_20(folder):

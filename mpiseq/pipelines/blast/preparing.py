@@ -194,7 +194,7 @@ def _stamp(files: Sequence[Path]) -> str:
 
 
 def _staged(job: Job, found: Database) -> Database:
-    files = job.on_root(lambda: found.files() if found.is_self_contained() else [])
+    files = job.on_root(lambda: found.files_for_a_copy() if found.is_self_contained() else [])
     if not files:
         job.progress.warn(f"{found.path} has parts in other folders, so it is not copied to --scratch.")
         return found

@@ -21,6 +21,7 @@ TAXON_NAMES = ("taxdb.btd", "taxdb.bti", "taxonomy4blast.sqlite3")
 PROFILE_SUFFIXES = ("rps", "loo", "aux", "freq", "blocks", "wcounts", "obsr")
 
 _FILE_SUFFIX = re.compile(r"\.[np](al|in|hr|sq|db|js|og|os|ot|tf|to)$")
+_VOLUME_INDEX = re.compile(r"(.+)\.\d{2,}\.([np])in")
 # BLAST splits -db at spaces and quotes, takes a backslash for a slash, and writes only ASCII into every format.
 _PLAIN_PATH = re.compile(r"[!#-\[\]-~]+")
 _ALIAS_FILE_KEYS = ("GILIST", "TILIST", "SEQIDLIST", "OIDLIST", "TAXIDLIST")
@@ -91,6 +92,12 @@ class Database:
         own = {path for path in beside if suffix.fullmatch(path.suffix) and path.with_suffix("") in stems}
         return sorted(filter(Path.is_file, own | lists | {self.folder / name for name in TAXON_NAMES}))
 
+    def files_for_a_copy(self) -> list[Path]:
+        """An alias may name single volumes, and those need the lookup tables of their whole database."""
+        files = self.files()
+        tables = {path.with_name(name) for path in files for name in lookup_tables(path.name)}
+        return sorted({*files, *filter(Path.is_file, tables)})
+
     def is_self_contained(self) -> bool:
         """Whether its files would work in another folder."""
         aliases = [path for path in self.files() if path.suffix == f".{self.molecule[0]}al"]
@@ -145,6 +152,12 @@ def find(name: str, program: Program) -> Database | None:
 
 def is_part(name: str) -> bool:
     return bool(_FILE_SUFFIX.search(name))
+
+
+def lookup_tables(file_name: str) -> list[str]:
+    """If that is the index of a volume, the files that it shares with the other volumes."""
+    found = _VOLUME_INDEX.fullmatch(file_name)
+    return [f"{found[1]}.{found[2]}{end}" for end in ("db", "os", "ot", "tf", "to")] if found else []
 
 
 def size_of(name: str, program: str) -> Size | None:

@@ -45,7 +45,8 @@ def fetch(
             elif name not in stems:
                 stems.append(name)
     versions = hashlib.sha256(ascii([path.parent.name for path in copies.values()]).encode()).hexdigest()[:16]
-    for name in database.TAXON_NAMES:
+    tables = {table for name in copies for table in database.lookup_tables(name)}
+    for name in [*sorted(tables), *database.TAXON_NAMES]:
         fetch_file(name)
     place = folder.absolute() / f"{versions}-links.v{_FORMAT_VERSION}"
     place.mkdir(exist_ok=True)

@@ -165,7 +165,7 @@ def _margin(text: str) -> float:
 
 def _words(text: str) -> tuple[str, ...]:
     try:
-        return tuple(shlex.split(text))
+        return tuple(shlex.split(text.replace("\N{NO-BREAK SPACE}", " ")))  # As pasted from a web page.
     except ValueError:
         raise ValueError("a quotation is not closed, or a backslash ends the line") from None
 

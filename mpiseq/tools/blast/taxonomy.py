@@ -15,6 +15,7 @@ from mpiseq.errors import InputError
 from mpiseq.formats.text import explaining_read_errors
 
 _REMEDY = "Unpack NCBI's taxdump.tar.gz again, and give its folder."
+_LONGEST_LINE = 1 << 20
 _MOST_TAXID_DIGITS = 18
 
 
@@ -158,7 +159,9 @@ def _rows(path: Path, columns: int) -> Iterator[tuple[int, int, list[str]]]:
         explaining_read_errors(path),
         xopen(path, "rt", encoding="utf-8-sig", errors="replace", threads=0) as lines,
     ):
-        for number, line in enumerate(lines, 1):
+        for number, line in enumerate(iter(lambda: lines.readline(_LONGEST_LINE), ""), 1):
+            if len(line) == _LONGEST_LINE:
+                raise InputError(f"{path}, line {number} has 1 MiB or more. {_REMEDY}")
             fields = line.split("\t|", columns)
             if len(fields) >= columns:
                 yield number, _taxid(fields[0], path, number), fields

@@ -82,6 +82,10 @@ def test_every_key_is_read_or_reported(tmp_path, save):
     assert with_default_format(config.options) == config.options
 
 
+def test_options_may_be_pasted_with_no_break_spaces(tmp_path):
+    assert read(tmp_path, MINIMAL + "options = -evalue\xa01").options == ("-evalue", "1")
+
+
 def test_the_defaults_are_elasticblasts(tmp_path):
     config = read(tmp_path, MINIMAL)
     assert with_default_format(config.options) == ("-outfmt", "11")

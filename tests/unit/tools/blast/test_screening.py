@@ -108,6 +108,7 @@ def test_names_that_are_cut_short_or_missing_are_refused(tmp_path):
     for text, message in [
         ("".join(lines[:-1]), "9598 has no scientific name"),
         ("1\t|\tro", "line 1: expected 4"),
+        ("x" * (2 << 20), "line 1 has 1 MiB or more"),
     ]:
         names.write_text(text)
         with pytest.raises(InputError, match=message):
