@@ -25,12 +25,13 @@ def records(sequences, title=b"s%d"):
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     """In a folder whose name BLAST could not be given."""
-    folder = tmp_path_factory.mktemp("lab") / "données 项目"
+    folder = tmp_path_factory.mktemp("lab")
     make_database(folder / "db" / "genes", records(GENES), "nucl")
     make_database(folder / "db" / "proteins", records(PROTEINS), "prot")
     (folder / "q.fa").write_bytes(b"".join(records(GENES[:2], "q%d β-lactamase".encode())))
     (folder / "plain.fa").write_bytes(b"".join(records(GENES[:2], b"q%d")))
-    return folder
+    make_database(folder / "masks" / "repeats", records([GENES[0][:100]]), "nucl")
+    return folder.rename(tmp_path_factory.mktemp("moved") / "données 项目")
 
 
 def result(folder, out, program, query, database, options, *flags, **variables):
@@ -62,7 +63,6 @@ def test_odd_queries_give_the_serial_report(lab, tmp_path, seed, program, option
 
 
 def test_reports_name_the_database_and_masks_as_given_in_any_folder(lab, tmp_path):
-    make_database(lab / "masks" / "repeats", records([GENES[0][:100]]), "nucl")
     job = ["blastn", "plain.fa", "db/genes", "-outfmt 16 -filtering_db masks/repeats"]
     assert result(lab, tmp_path, *job) == [serial(*job, folder=lab)]
 
@@ -99,9 +99,9 @@ def test_a_fasta_database_is_what_makeblastdb_makes_of_it(tmp_path, program, mol
 
 
 @pytest.fixture(scope="module")
-def parts(lab):
+def parts(tmp_path_factory):
     """A database in three volumes, an alias of two of them, and one of two sequences."""
-    folder = lab / "parts"
+    folder = tmp_path_factory.mktemp("parts")
     make_database(folder / "volumes", records(GENES), "nucl", "-parse_seqids", "-max_file_sz", "1KB")
     (folder / "ids").write_text("s1\ns29\n")
     run("blastdb_aliastool", "-seqid_file_in", "ids", "-seqid_file_out", "ids.bsl", folder=folder)

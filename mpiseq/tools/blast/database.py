@@ -227,7 +227,15 @@ def build(
     with tempfile.TemporaryFile(dir=draft) as plain, tempfile.TemporaryFile() as log:
         plain.writelines(record.as_fasta() for record in queries.stream(files))
         plain.seek(0)
-        arguments = ["-dbtype", program.database[:4], "-out", built.path.name, "-title", name]
+        # Version 2.17 opens what it made by the whole path, which it splits at spaces.
+        arguments = [
+            "-dbtype",
+            program.database[:4],
+            "-out",
+            f"/proc/self/cwd/{built.path.name}",
+            "-title",
+            name,
+        ]
         try:
             programs.run("makeblastdb", arguments, log, plain, draft)
         except ToolError as error:
