@@ -27,8 +27,9 @@ def split_cells(line: str, contigs: Container[str]) -> list[str]:
     """From the first cell that holds anything. Raises ValueError if they can be told apart in two ways."""
     line = line.strip()
     if _TABBED.match(line):
-        if " " in line or not line.isascii():
-            line = _SPACES_IN_A_NUMBER.sub(lambda number: "".join(number[0].split()), line)
+        if line.isascii() and " " not in line and '"' not in line:
+            return line.split("\t")
+        line = _SPACES_IN_A_NUMBER.sub(lambda number: "".join(number[0].split()), line)
         return _unquoted(_BLANKS.split(line))
     found = _COMMA_OR_SEMICOLON.match(line)
     # A contig's name may hold a semicolon.

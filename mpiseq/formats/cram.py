@@ -10,7 +10,9 @@ import zlib
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO, Final, NamedTuple
 
+from mpiseq.arrays import equal_runs
 from mpiseq.errors import DamageError
+from mpiseq.formats.bam.records import Spans
 from mpiseq.formats.fasta.reference import Reference
 
 CRAM_EOF: Final = bytes.fromhex(
@@ -29,6 +31,9 @@ class Container(NamedTuple):
     end: int
     records: int
     bases: int
+    blocks_start: int
+    slices: list[int]
+    """Where each starts, from `blocks_start`."""
 
 
 def cram_header(header_text: str, reference: Reference) -> bytes:
@@ -44,9 +49,25 @@ def cram_header(header_text: str, reference: Reference) -> bytes:
     return _FILE_DEFINITION + container + block
 
 
-def piece_index(rows: bytes, start: int, end: int) -> bytes:
-    """From the `.crai` rows of a file in which the piece lies between these offsets."""
-    return _INDEX_HEADER.pack(_INDEX_FORMAT, end - start) + _shifted(rows, -start)
+def index_rows(found: Iterable[Container], spans: Spans) -> bytes:
+    """The `.crai` rows of containers of one slice each, which hold sorted records with these spans."""
+    rows, done = [], 0
+    for container in found:
+        (landmark,) = container.slices
+        place = container.start, landmark, container.end - container.blocks_start - landmark
+        contigs, starts, ends = (column[done : done + container.records] for column in spans)
+        for first, stop in equal_runs(contigs):
+            extent = (
+                (starts[first] + 1, ends[first:stop].max() - starts[first]) if contigs[first] >= 0 else (0, 1)
+            )
+            rows.append(b"%d\t%d\t%d\t%d\t%d\t%d\n" % (contigs[first], *extent, *place))
+        done += container.records
+    return b"".join(rows)
+
+
+def piece_index(rows: bytes, size: int) -> bytes:
+    """From `.crai` rows whose offsets count from the piece's start."""
+    return _INDEX_HEADER.pack(_INDEX_FORMAT, size) + rows
 
 
 def cram_index(header_size: int, indexes: Iterable[bytes]) -> bytes:
@@ -61,37 +82,45 @@ def cram_index(header_size: int, indexes: Iterable[bytes]) -> bytes:
     return gzip.compress(b"".join(rows), mtime=0)
 
 
-def containers(cram: BinaryIO) -> Iterator[Container]:
-    """Those of a CRAM 3 file that follow the header's, the EOF container too. Raises ValueError at damage."""
+def containers(cram: BinaryIO, start: int | None = None) -> Iterator[Container]:
+    """Those of a CRAM 3 file from `start`, or else after the header's, to its end. Raises ValueError at damage."""
     size = cram.seek(0, os.SEEK_END)
+    at = _container_at(cram, len(_FILE_DEFINITION)).end if start is None else start
+    while at != size:
+        yield (container := _container_at(cram, at))
+        at = container.end
+
+
+def header_size(cram: BinaryIO) -> int:
+    """Of the header's text, or its container if that is larger. Raises ValueError at damage."""
     container = _container_at(cram, len(_FILE_DEFINITION))
-    while container.end != size:
-        container = _container_at(cram, container.end)
-        yield container
+    cram.read(2)  # The first block's method and content type.
+    _content_id, _stored, unpacked = (_read_number(cram, 4) for _ in range(3))
+    return max(unpacked, container.end - container.start)
+
+
+def _read_number(cram: BinaryIO, most_extra_bytes: int) -> int:
+    """ITF-8 or LTF-8, in which leading ones count the bytes that follow. Exact below 2^28."""
+    first = cram.read(1)
+    if not first:
+        raise ValueError("its last container is cut short")
+    extra = min(most_extra_bytes, 8 - (first[0] ^ 0xFF).bit_length())
+    return (first[0] & 0x7F >> extra) << 8 * extra | int.from_bytes(cram.read(extra), "big")
 
 
 def _container_at(cram: BinaryIO, offset: int) -> Container:
     cram.seek(offset)
-    header = bytearray(cram.read(_INTEGER.size))
-
-    def number(most_extra_bytes: int) -> int:
-        """ITF-8 or LTF-8, in which leading ones count the bytes that follow. Exact below 2^28."""
-        first = cram.read(1)
-        if not first:
-            raise ValueError(f"the container at byte {offset} is cut short")
-        extra = min(most_extra_bytes, 8 - (first[0] ^ 0xFF).bit_length())
-        rest = cram.read(extra)
-        header.extend(first + rest)
-        return (first[0] & 0x7F >> extra) << 8 * extra | int.from_bytes(rest, "big")
-
-    _contig, _start, _span, records, _counter, bases, _blocks, landmarks = map(
-        number, (4, 4, 4, 4, 8, 8, 4, 4)
+    size = int.from_bytes(cram.read(_INTEGER.size), "little")
+    _contig, _start, _span, records, _counter, bases, _blocks, landmarks = (
+        _read_number(cram, most_extra_bytes) for most_extra_bytes in (4, 4, 4, 4, 8, 8, 4, 4)
     )
-    for _ in range(min(landmarks, 1 << 16)):
-        number(4)
-    if _with_crc(bytes(header)) != header + cram.read(4):
+    slices = [_read_number(cram, 4) for _ in range(min(landmarks, 1 << 16))]
+    blocks_start = cram.tell() + 4
+    cram.seek(offset)
+    header = cram.read(blocks_start - offset)
+    if _with_crc(header[:-4]) != header:
         raise ValueError(f"the container at byte {offset} has a wrong checksum")
-    return Container(offset, cram.tell() + int.from_bytes(header[: _INTEGER.size], "little"), records, bases)
+    return Container(offset, blocks_start + size, records, bases, blocks_start, slices)
 
 
 def _itf8(value: int) -> bytes:

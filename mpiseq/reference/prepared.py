@@ -19,6 +19,7 @@ from mpiseq.reference.layout import part
 from mpiseq.reference.workers import while_reading
 
 _FASTA_NAME = "reference.fa"
+_LARGEST_ALT = 32 << 20
 _ALT_CONTIG = re.compile(r".*_alt|.*_hap\d+|HLA-.*\*.*")
 
 
@@ -132,6 +133,10 @@ def _write_copy(fasta: Path, digest: str, progress: store.Progress, folder: Path
 
 def _read_alt(alt: Path) -> bytes:
     try:
+        if alt.stat().st_size > _LARGEST_ALT:
+            raise InputError(
+                f"{alt} is larger than {_LARGEST_ALT >> 20} MiB. Is it bwa's list of ALT contigs?"
+            )
         return alt.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read the list of ALT contigs {alt}: {error.strerror}") from error

@@ -47,7 +47,7 @@ def test_ranks_index_every_kind_of_file_and_resume(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (HEADER.encode() + b"NC_000001.11\t5\t.\tA\tC\t.\t.\t.\n", "'NC_000001.11', which is not among"),
+        (HEADER.encode() + b"NC_000067.7\t5\t.\tA\tC\t.\t.\t.\n", "'NC_000067.7', which is not among"),
         (vcf(random_rows(1, 2000)) + b"chr1\t5\n", "eight columns"),
         (gzip.compress(vcf(random_rows(1, 9000)))[:-99], "cut short"),
     ],

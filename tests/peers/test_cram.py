@@ -1,3 +1,6 @@
+import gzip
+import pickle
+import random
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -7,9 +10,11 @@ import pytest
 
 from mpiseq.formats.bam import sam
 from mpiseq.formats.cram import CRAM_EOF, cram_header, cram_index
-from mpiseq.tools.htslib import write_cram_piece
+from mpiseq.pipelines.reads.encodings import RecordOptions, record_encoding
+from mpiseq.tools import cram_pieces, htslib
+from mpiseq.tools.cram_pieces import write_cram_piece
 from tests.helpers import support
-from tests.helpers.calling import reference_of
+from tests.helpers.calling import random_bases, reference_of
 from tests.helpers.jobs import picard
 from tests.helpers.support import pack, require
 
@@ -103,3 +108,35 @@ def test_ambiguous_and_identical_contigs_and_unplaced_reads(tmp_path):
         assert samtools_view(cram, fasta) == expected
         assert samtools_view(cram, fasta, "b") == expected[2:3]
         assert samtools_view(cram, fasta, "*") == expected[4:]
+
+
+def test_pieces_among_many_contigs_take_the_header_once(tmp_path, monkeypatch):
+    rng = random.Random(1)
+    fasta = tmp_path / "ref.fa"
+    fasta.write_text("".join(f">s{number}\n{random_bases(number, 60)}\n" for number in range(500)))
+    reference = reference_of(fasta)
+    text = sam.header_text(reference.contigs, [])
+    places = sorted((rng.randrange(100, 500), rng.randrange(1, 50)) for _ in range(600))
+    lines = [f"r 65 s{contig} {start} 60 4M s{rng.randrange(99)} 5 0 ACGT IIII" for contig, start in places]
+    records = support.sam(pysam.AlignmentHeader.from_text(text), *lines, "u 4 * 0 0 * * 0 0 ACGT IIII")
+    sent = []
+
+    def run_in_child(*arguments):
+        sent.append(len(pickle.dumps(arguments)))
+        return htslib.run_in_child(*arguments)
+
+    monkeypatch.setattr(cram_pieces, "run_in_child", run_in_child)
+    cram = write_cram(tmp_path / "a.cram", text, reference, records, range(60, 600, 60))
+    assert sum(size > len(text) for size in sent) <= 2  # Once for each thread.
+    assert [fields[:11] for fields, _ in samtools_view(cram, fasta)][:-1] == [line.split() for line in lines]
+    subprocess.run([require("samtools"), "index", cram, tmp_path / "expected"], check=True)
+    expected, found = (
+        gzip.decompress((tmp_path / name).read_bytes()) for name in ("expected", "a.cram.crai")
+    )
+    assert found == expected
+
+    encoding, parts = record_encoding(reference, RecordOptions(format="sam"), tmp_path), []
+    encoding._encode(
+        [records.slice(0, 7), records.slice(7, 600), records.slice(600, 601)], parts.append, text
+    )
+    assert b"".join(parts) == sam.format_sam(reference.contigs, records)

@@ -25,6 +25,8 @@ DUPLICATE: Final = 0x400
 SUPPLEMENTARY: Final = 0x800
 
 UNPLACED_KEY: Final = 0xFFFFFFFF << 32
+# Where a record has its contig and its mate's.
+_CONTIG_BYTES: Final = np.r_[4:8, 24:28]
 
 
 def position_key(contig: int, position: int) -> int:
@@ -79,9 +81,14 @@ class Records:
         """A copy in which every record has this RG tag, and no other."""
         return Records.parse(_records.set_tag(self.data, self.offsets, b"RGZ" + name.encode() + b"\0"))
 
-    def with_contigs(self, numbers: Sequence[int]) -> Records:
+    def with_contigs(self, numbers: Sequence[int] | I64) -> Records:
         """A copy in which contig `i` has become contig `numbers[i]`."""
         return Records(_records.renumber(self.data, self.offsets, np.array(numbers, np.int64)), self.offsets)
+
+    def named_contigs(self) -> I64:
+        """Those that the records or their mates lie on, in order."""
+        fields = self.data[self.offsets[:-1, None] + _CONTIG_BYTES].view("<i4")
+        return np.unique(fields[fields >= 0]).astype(np.int64)
 
     def without_bases(self, chosen: NDArray[np.bool_]) -> Records:
         """A copy in which the chosen records have no bases or qualities."""

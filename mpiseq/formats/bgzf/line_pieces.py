@@ -2,15 +2,18 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from isal import isal_zlib
 from xopen import xopen
 
+from mpiseq.errors import InputError
 from mpiseq.formats import bgzf
 from mpiseq.formats.text import explaining_read_errors
+
+LONGEST_LINE = 32 << 20
 
 _BGZF_HEADER = re.compile(rb"\x1f\x8b\x08\x04.{6}\x06\x00BC\x02\x00(..)", re.DOTALL)
 _BGZF_HEADER_BYTES = 18
@@ -34,12 +37,15 @@ class ByteRange(NamedTuple):
         with explaining_read_errors(self.path), self.path.open("rb") as file:
             blocks = self._bgzf_blocks(file) if self.is_bgzf else self._plain_blocks(file)
             batch: list[bytes] = []
-            size = 0
+            size = line_size = 0
             has_begun = self.start == 0
             for offset, text in blocks:
                 if offset >= self.stop and not has_begun:
                     return
-                if offset >= self.stop and b"\n" in text:
+                line_end = text.find(b"\n") + 1
+                check_line(self.path, line_size + (line_end or len(text)))
+                line_size = len(text) - text.rfind(b"\n") - 1 + (0 if line_end else line_size)
+                if offset >= self.stop and line_end:
                     batch.append(text[: text.index(b"\n")])
                     break
                 if not has_begun:
@@ -75,6 +81,14 @@ class ByteRange(NamedTuple):
             offset += size
 
 
+def check_line(path: Path, size: int) -> None:
+    if size > LONGEST_LINE:
+        raise InputError(
+            f"{path} has a line of over {LONGEST_LINE >> 20} MiB. If that holds genotypes, drop them with "
+            "`bcftools view -G`."
+        )
+
+
 def byte_ranges(path: Path, text_bytes: int) -> list[ByteRange] | None:
     """Ranges of about so much text, or None if the file can only be read from its start."""
     with explaining_read_errors(path), path.open("rb") as file:
@@ -89,11 +103,13 @@ def byte_ranges(path: Path, text_bytes: int) -> list[ByteRange] | None:
     return [ByteRange(path, is_bgzf, offset, min(offset + step, size)) for offset in range(0, size, step)]
 
 
-def stream_pieces(path: Path, text_bytes: int) -> Iterator[tuple[bytes, int]]:
+def stream_pieces(path: Path, text_bytes: int) -> Generator[tuple[bytes, int], None, None]:
     """Pieces of about so much text, each with the number of the file's bytes that it took."""
     with explaining_read_errors(path), path.open("rb") as raw, xopen(raw, "rb", threads=0) as file:
         offset = 0
-        while text := file.read(text_bytes) + file.readline():
+        while text := file.read(text_bytes):
+            rest = file.readline(LONGEST_LINE + 1)
+            check_line(path, len(text) - text.rfind(b"\n") - 1 + len(rest))
             taken = raw.tell() - offset
             offset += taken
-            yield text, taken
+            yield text + rest, taken

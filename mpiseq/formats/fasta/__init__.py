@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -17,6 +18,8 @@ MAX_CONTIG_LENGTH = 2**31 - 1
 LINE_WIDTH = 60
 
 _BLOCK_BYTES = 1 << 18
+_LONGEST_TITLE = 1 << 20
+_LONGEST_NAME = 1000
 _IUPAC_AND_MASK = b"ACGTNRYSWKMBDHVX"
 _BLANKS = b" \t\n"
 _NOT_A_BASE = 0
@@ -36,7 +39,7 @@ def read_fasta(
     """Each contig of a plain or compressed FASTA. `progress` is told the file's bytes read and in all."""
     names: set[str] = set()
     record = None
-    for is_header, text in _headers_and_sequence(_blocks_of_lines(path, progress)):
+    for is_header, text in _headers_and_sequence(_blocks(path, progress)):
         if is_header:
             if record:
                 yield _not_empty(path, record)
@@ -71,8 +74,8 @@ def write_record(file: BinaryIO, record: FastaRecord) -> str:
     return fai_line
 
 
-def _blocks_of_lines(path: Path, progress: Callable[[int, int], None]) -> Iterator[bytes]:
-    """The file's text in blocks that end with a line."""
+def _blocks(path: Path, progress: Callable[[int, int], None]) -> Iterator[bytes]:
+    """The file's text in blocks, which ignore lines, because one may hold a chromosome."""
     try:
         size = path.stat().st_size
         with path.open("rb") as raw, xopen(raw, "rb", threads=0) as file:
@@ -80,7 +83,7 @@ def _blocks_of_lines(path: Path, progress: Callable[[int, int], None]) -> Iterat
                 raise EOFError("bgzip's end-of-file block is missing")
             block = file.read(_BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
             while block:
-                yield (block + file.readline()).replace(b"\r", b"\n")
+                yield block.replace(b"\r", b"\n")
                 progress(raw.tell(), size)
                 block = file.read(_BLOCK_BYTES)
     except READ_ERRORS as error:
@@ -90,8 +93,14 @@ def _blocks_of_lines(path: Path, progress: Callable[[int, int], None]) -> Iterat
 
 
 def _headers_and_sequence(blocks: Iterator[bytes]) -> Iterator[tuple[bool, bytes]]:
-    for block in blocks:
-        continued, *records = (b"\n" + block).split(b"\n>") if b">" in block else [block]
+    """A header comes whole, unless it is too long."""
+    rest = b"\n"
+    for block in chain(blocks, [b"\n"]):
+        text = rest + block
+        continued, *records = text.split(b"\n>") if b">" in text else [text]
+        rest = b"\n" * text.endswith(b"\n")
+        if records and b"\n" not in records[-1] and len(records[-1]) <= _LONGEST_TITLE:
+            rest = b"\n>" + records.pop()
         yield False, continued
         for record in records:
             header, _, sequence = record.partition(b"\n")
@@ -100,8 +109,17 @@ def _headers_and_sequence(blocks: Iterator[bytes]) -> Iterator[tuple[bool, bytes
 
 
 def _new_name(path: Path, header: bytes, names: set[str]) -> str:
+    if len(header) > _LONGEST_TITLE:
+        raise InputError(
+            f"{path}: the '>' line of contig {len(names) + 1} is longer than {_LONGEST_TITLE >> 20} MiB. "
+            "Shorten it, and start the bases on a new line."
+        )
     word = (header.split(maxsplit=1) or [b""])[0]
     name = word.decode(errors="replace")
+    if len(word) > _LONGEST_NAME:
+        raise InputError(
+            f"{path}: the name of contig {len(names) + 1} has over {_LONGEST_NAME:,} characters. Shorten it."
+        )
     if not _SAM_NAME.fullmatch(word):
         raise InputError(
             f"{path}: contig {len(names) + 1} is named {name!r}, which SAM and VCF do not allow. Give it an "

@@ -29,6 +29,10 @@ _BLOCKS_AHEAD = 2
 _LONGEST_RECORD_BYTES = 16 << 20
 # Every read counts as at least this many bases, so that a chunk of very short reads is bounded too.
 _LEAST_BASES_PER_READ = 20
+# A record with more bytes than 4 for each base and these would swell its chunk, and so loses its comments early.
+_SPARE_BYTES = 1024
+# More than any name that is allowed.
+_KEPT_OF_A_TITLE = 300
 
 
 class _Block(NamedTuple):
@@ -180,6 +184,22 @@ def _lacks_bgzf_end(path: Location, file: io.BufferedReader) -> bool:
     return is_bgzf and not download.tail.endswith(bgzf.EOF)
 
 
+def _slimmed(text: memoryview, ends: I64, lengths: I64) -> tuple[memoryview, I64]:
+    """The same reads, and their ends, without most of the text around those that have far too much."""
+    sizes = np.diff(ends, prepend=0)
+    swollen = np.flatnonzero(sizes > 4 * lengths + _SPARE_BYTES)
+    if not len(swollen):
+        return text, ends
+    slim, done = bytearray(), 0
+    for record in swollen.tolist():
+        start = ends[record] - sizes[record]
+        title, bases, separator, qualities = text[start : ends[record]].tobytes().lstrip().split(b"\n", 3)
+        kept = b"\n".join([title[:_KEPT_OF_A_TITLE], bases, separator[:_KEPT_OF_A_TITLE], qualities])
+        slim += text[done:start].tobytes() + kept
+        sizes[record], done = len(kept), ends[record]
+    return memoryview(slim + text[done : ends[-1]]), np.cumsum(sizes)
+
+
 def _read_blocks(path: Location) -> Iterator[_Block]:
     records = 0
     try:
@@ -200,7 +220,7 @@ def _read_blocks(path: Location) -> Iterator[_Block]:
                 if len(rest) > _LONGEST_RECORD_BYTES:
                     raise malformed(path, records, f"it is longer than {_LONGEST_RECORD_BYTES >> 20} MiB")
                 if len(ends):
-                    yield _Block(text, ends, lengths, 0 if is_pipe else raw.tell())
+                    yield _Block(*_slimmed(text, ends, lengths), lengths, 0 if is_pipe else raw.tell())
         if rest:
             raise malformed(path, records, "the file ends in the middle of this record")
         if not is_pipe and _lacks_bgzf_end(path, raw):

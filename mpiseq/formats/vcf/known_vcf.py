@@ -16,13 +16,15 @@ from xopen import xopen
 
 from mpiseq.arrays import I64, Bool
 from mpiseq.errors import InputError
+from mpiseq.formats.bgzf.line_pieces import LONGEST_LINE, check_line
 from mpiseq.formats.contigs import Contig, other_spelling, unknown_contig
+from mpiseq.formats.headers import header_too_large, most_header_bytes
 from mpiseq.formats.intervals import CONTIG_STRIDE
 from mpiseq.formats.text import explaining_read_errors
 from mpiseq.formats.vcf import _known_sites
+from mpiseq.formats.vcf.accessions import contig_of_accession
 
 _HASHED_BYTES = 16 << 20
-_LONGEST_HEADER_LINE = 64 << 20
 _CONTIG_FIELD = re.compile(r"[<,](ID|length)=([^,>]+)")
 
 
@@ -44,14 +46,20 @@ def fingerprint(path: Path) -> str:
     return f"{status.st_size} bytes, digest {digest}{time}"
 
 
-def check_header(path: Path, contigs: Sequence[Contig]) -> None:
-    """Refuses a file that is no VCF, or gives a contig another length than the reference does."""
+def check_header(path: Path, contigs: Sequence[Contig]) -> set[str]:
+    """The contigs that it declares. Refuses a file that is no VCF, or gives one another length than the reference."""
     lengths = {contig.name: contig.length for contig in contigs}
+    declared = set()
+    room = most_header_bytes(len(contigs))
     with _opened(path) as raw, xopen(raw, "rb", threads=0) as file:
-        while (line := file.readline(_LONGEST_HEADER_LINE).removeprefix(codecs.BOM_UTF8)).startswith(b"##"):
+        while (line := file.readline(LONGEST_LINE + 1).removeprefix(codecs.BOM_UTF8)).startswith(b"##"):
+            check_line(path, len(line))
+            if (room := room - len(line)) < 0:
+                raise header_too_large(path, len(contigs))
             if line.startswith(b"##contig="):
                 fields = dict(_CONTIG_FIELD.findall(line.decode(errors="replace")))
                 name, length = fields.get("ID", ""), fields.get("length", "")
+                declared.add(name)
                 if name in lengths and length.isdecimal() and int(length) != lengths[name]:
                     raise InputError(
                         f"{path} gives {name} {length} bases, but the reference gives it {lengths[name]}. "
@@ -63,6 +71,7 @@ def check_header(path: Path, contigs: Sequence[Contig]) -> None:
         raise InputError(
             f"{path} does not start with a VCF header that ends in #CHROM. Give known sites as VCF."
         )
+    return declared
 
 
 @contextlib.contextmanager
@@ -87,10 +96,16 @@ class RowReader:
         skipped: Counter[str] = Counter()
         parts = [self._parse(path, text.removeprefix(codecs.BOM_UTF8), skipped) for text in batches]
         columns = zip(*parts or [self._parse(path, b"", skipped)], strict=True)
-        for name in skipped:
+        return Rows(*map(np.concatenate, columns)), dict(skipped)
+
+    def _number_of(self, name: str, path: Path) -> int:
+        """Of the reference's contig that the file calls so, or -1."""
+        if name not in self._numbers:
             if other_spelling(name, self._contigs):
                 raise unknown_contig(name, str(path), self._contigs)
-        return Rows(*map(np.concatenate, columns)), dict(skipped)
+            own = contig_of_accession(name, path, self._contigs)
+            self._numbers[name] = self._numbers[own] if own else -1
+        return self._numbers[name]
 
     def _parse(self, path: Path, text: bytes, skipped: Counter[str]) -> Rows:
         try:
@@ -100,9 +115,10 @@ class RowReader:
             row = text[offset : offset + 60].partition(b"\n")[0].decode(errors="replace")
             raise InputError(f"{path}: the row that starts {row!r} {cause}. Correct or remove it.") from None
         names = [name.decode(errors="replace") for name in raw_names]
-        counts = zip(names, np.bincount(places).tolist(), strict=True)
-        skipped.update({name: count for name, count in counts if name not in self._numbers})
-        numbers = np.array([self._numbers.get(name, -1) for name in names], np.int64)[places]
+        found = [self._number_of(name, path) for name in names]
+        counts = zip(names, np.bincount(places).tolist(), found, strict=True)
+        skipped.update({name: count for name, count, number in counts if number < 0})
+        numbers = np.array(found, np.int64)[places]
         lengths = self._lengths[numbers]
         for beyond in np.flatnonzero((numbers >= 0) & (starts > lengths))[:1]:
             raise InputError(

@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import ClassVar, Literal, TypedDict
 
+import numpy as np
+
 from mpiseq.engine.outputs import JoinedFile, JoinedIndex
 from mpiseq.engine.store import Blob, BlobWriter
 from mpiseq.formats import bgzf, cram
@@ -15,8 +17,8 @@ from mpiseq.formats.bam.records import UNMAPPED, Records
 from mpiseq.formats.bgzf.pieces import PieceIndex, PieceWriter, Scheme, bam_index, vcf_index
 from mpiseq.formats.fasta.reference import Reference
 from mpiseq.options import Heading, Options, option
-from mpiseq.tools import htslib
 from mpiseq.tools.callers.base import Calls
+from mpiseq.tools.cram_pieces import write_cram_piece
 
 Write = Callable[[bytes], object]
 
@@ -133,7 +135,7 @@ class _Cram(RecordEncoding):
         return cram.cram_index(header_size, indexes)
 
     def _encode(self, batches: Iterable[Records], write: Write, header: str) -> tuple[bytes, int]:
-        return htslib.write_cram_piece(
+        return write_cram_piece(
             batches, write, header, self._reference, self._scratch, self.options.is_sorted
         )
 
@@ -145,8 +147,15 @@ class _Sam(RecordEncoding):
         return text.encode()
 
     def _encode(self, batches: Iterable[Records], write: Write, header: str) -> tuple[bytes, int]:
-        return b"", _write_each(
-            batches, lambda records: write(sam.format_sam(self._reference.contigs, records))
+        return b"", _write_each(batches, lambda records: write(self._lines(records)))
+
+    def _lines(self, records: Records) -> bytes:
+        """htslib is told only of the contigs that they name, since a reference may have a great many."""
+        named, contigs = records.named_contigs(), self._reference.contigs
+        numbers = np.zeros(len(contigs), np.int64)
+        numbers[named] = np.arange(len(named))
+        return sam.format_sam(
+            [contigs[number] for number in named] or contigs[:1], records.with_contigs(numbers)
         )
 
 

@@ -14,7 +14,7 @@ from mpiseq.formats.contigs import Interval
 from mpiseq.formats.intervals import CONTIG_STRIDE
 from mpiseq.formats.vcf.known_vcf import Rows
 
-VERSION = 1
+VERSION = 2
 
 # A billion rows then need a table of 6 MB.
 _BLOCK_ROWS = 8192

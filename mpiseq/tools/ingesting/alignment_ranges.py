@@ -28,6 +28,8 @@ _BLOCK_MAGIC: Final = bgzf.EOF[:4], bgzf.EOF[10:16]
 _LARGEST_BLOCK: Final = 1 << 16
 _SAMPLED_BLOCKS: Final = 64
 _BYTES_BESIDES_BASES: Final = 130
+_LONGEST_RECORD: Final = 64 << 20
+_LARGEST_CONTAINER: Final = 256 << 20
 
 
 class ByteRange(NamedTuple):
@@ -72,9 +74,10 @@ def range_reader(source: AlignedInput, fasta: Path, scratch: Path) -> RangeReade
 def estimated_bases(source: AlignedInput, sampled_bytes: int) -> float:
     """Scaled up from the file's start."""
     if not source.is_cram:
-        start = source.first_record >> 16
-        stop = min(source.size, start + sampled_bytes)
-        records, extent = _BamReader(source).read(ByteRange(start, stop, source.first_record))
+        reader, start = _BamReader(source), source.first_record >> 16
+        parts, _ = reader.survey(16 * sampled_bytes)  # In case the file is packed far better than usual.
+        stop = min(parts[0].stop if parts else source.size, start + sampled_bytes)
+        records, extent = reader.read(ByteRange(start, stop, source.first_record))
         sampled = (extent.end >> 16) - start if extent else 0
         return primary_bases(records) * (source.size - start) / max(1, sampled)
     sample: list[cram.Container] = []
@@ -125,13 +128,22 @@ class _BamReader(RangeReader):
                 if start < 0:
                     return nothing
                 end = _alignments.skip_records(blocks.data, start, limit)
+                self._check_record(end - limit)
                 blocks.read_beyond(end)
                 if end > len(blocks.data):
                     raise ValueError("the last record is cut short")
                 records = Records.parse(memoryview(blocks.data)[start:end])
             except ValueError as error:
                 raise damaged(self._source.path, f"after byte {first_block:,}, {error}") from None
+        self._check_record(np.diff(records.offsets).max(initial=0))
         return records, Extent(blocks.virtual_offset(start), blocks.virtual_offset(end))
+
+    def _check_record(self, size: int) -> None:
+        if size > _LONGEST_RECORD:
+            raise InputError(
+                f"{self._source.path} is damaged, or has a record of over {_LONGEST_RECORD >> 20} MiB. "
+                "Copy it again, or remove the record's large tags."
+            )
 
     def correct(self, parts: Sequence[ByteRange], extents: Sequence[Extent | None]) -> list[ByteRange] | None:
         corrected = []
@@ -221,6 +233,8 @@ class _CramReader(RangeReader):
     def survey(self, range_bytes: int) -> tuple[list[ByteRange], int]:
         found = list(_containers(self._source))
         sizes = np.array([c.bases * 3 // 2 + c.records * _BYTES_BESIDES_BASES for c in found], np.int64)
+        if sizes.max(initial=0) > _LARGEST_CONTAINER:
+            raise self._too_large()
         runs = cut_by_size(sizes, range_bytes)
         return [ByteRange(found[start].start, found[stop - 1].end) for start, stop in runs], int(sizes.sum())
 
@@ -231,12 +245,17 @@ class _CramReader(RangeReader):
             with path.open("rb") as file, (folder / "range.cram").open("w+b") as excerpt:
                 excerpt.write(os.pread(file.fileno(), next(cram.containers(file)).start, 0))
                 excerpt.write(os.pread(file.fileno(), part.stop - part.start, part.start) + cram.CRAM_EOF)
-                promised = sum(container.records for container in cram.containers(excerpt))
+                found = list(cram.containers(excerpt))
+            promised = sum(container.records for container in found)
             if not htslib.run_in_child(self._scratch, _decode, folder, self._fasta):
                 raise InputError(
                     f"{path} cannot be decoded between bytes {part.start:,} and {part.stop:,}. It is damaged, "
                     "or was made with another reference than this one."
                 )
+            # A container does not state the size of its tags.
+            room = _LARGEST_CONTAINER * max(1, sum(container.records > 0 for container in found))
+            if (folder / "range.bam").stat().st_size > room:
+                raise self._too_large()
             with gzip.open(folder / "range.bam") as bam:
                 content = bam.read()
         try:
@@ -246,6 +265,12 @@ class _CramReader(RangeReader):
         if len(records) != promised:
             raise damaged(path, f"{len(records)} records after byte {part.start:,} should be {promised}")
         return records, None
+
+    def _too_large(self) -> InputError:
+        return InputError(
+            f"{self._source.path} has a container that unpacks to over {_LARGEST_CONTAINER >> 20} MiB. "
+            "Convert it with `samtools view -b`."
+        )
 
 
 def _containers(source: AlignedInput) -> Iterator[cram.Container]:

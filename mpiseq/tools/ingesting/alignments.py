@@ -17,6 +17,7 @@ from mpiseq.formats import bgzf
 from mpiseq.formats.bam.records import DUPLICATE, Records
 from mpiseq.formats.contigs import Contig, unknown_contig
 from mpiseq.formats.cram import CRAM_EOF
+from mpiseq.formats.headers import has_huge_header, header_too_large
 from mpiseq.formats.sheet.samples import Lane, ReadGroup, Sample
 from mpiseq.tools.ingesting import _alignments
 
@@ -89,6 +90,8 @@ def inspect_alignments(path: Path, contigs: Sequence[Contig] | None, sample: str
         with path.open("rb") as file:
             is_cram = _is_cram(path, file)
             settings = _identity(file)
+            if has_huge_header(file, is_cram, len(contigs or ())):
+                raise header_too_large(path, len(contigs or ()))
             header = _read_header(path, file, is_cram)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None

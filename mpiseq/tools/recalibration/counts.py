@@ -23,11 +23,14 @@ class Counts:
     """The observations and errors of each."""
 
     def __add__(self, other: Counts) -> Counts:
-        keys = np.concatenate([self.keys, other.keys])
-        order = np.argsort(keys, kind="stable")
-        firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-        totals = np.concatenate([self.totals, other.totals]).take(order, axis=0)
-        return Counts(keys[order[firsts]], np.add.reduceat(totals, firsts))
+        if not len(self.keys):
+            return other
+        places = np.searchsorted(self.keys, other.keys)
+        is_new = self.keys.take(places, mode="clip") != other.keys
+        keys = np.insert(self.keys, places[is_new], other.keys[is_new])
+        totals = np.insert(self.totals, places[is_new], 0, axis=0)
+        totals[places + np.cumsum(is_new) - is_new] += other.totals
+        return Counts(keys, totals)
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -37,9 +40,11 @@ class Counts:
         )
 
     def to_bytes(self) -> bytes:
-        rows = np.column_stack([np.diff(self.keys, prepend=0), self.totals]).astype("<i8")
         # The numbers are small: with bytes of equal weight together, most of this is runs of zeros.
-        return _FORMAT + isal_zlib.compress(rows.view(np.uint8).T.tobytes())
+        packer, packed = isal_zlib.compressobj(), [_FORMAT]
+        for column in (np.diff(self.keys, prepend=0), *self.totals.T):
+            packed.append(packer.compress(column.astype("<i8").view(np.uint8).reshape(-1, 8).T.tobytes()))
+        return b"".join([*packed, packer.flush()])
 
     @classmethod
     def from_bytes(cls, packed: Bytes) -> Counts:

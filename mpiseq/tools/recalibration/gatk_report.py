@@ -1,17 +1,20 @@
 """GATK's report format, version 1.1: named tables in columns of fixed width."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice, pairwise
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import NamedTuple
 
-from xopen import xopen
-
-from mpiseq.formats.text import READ_ERRORS
+from mpiseq.formats.text import stream_lines
 
 _REPORT = "#:GATKReport.v1.1:"
 _TABLE = "#:GATKTable:"
+_MOST_LINES = 20_000_000
+_MOST_CHARACTERS = 2 << 30
+# There are thousands of rows for each read group, too many to hold as objects.
+_ROWS_AT_ONCE = 4096
 
 
 class Section(NamedTuple):
@@ -19,54 +22,61 @@ class Section(NamedTuple):
     description: str
     formats: Mapping[str, str]
     """Each column's name and % format."""
-    rows: Sequence[Sequence[object]]
+    rows: Iterable[Sequence[object]]
 
 
-def format_report(sections: Sequence[Section]) -> str:
-    return "\n".join([f"{_REPORT}{len(sections)}", *(line for s in sections for line in _lines(s)), ""])
+def format_report(sections: Sequence[Section]) -> Iterator[str]:
+    """The text, in parts."""
+    yield f"{_REPORT}{len(sections)}\n"
+    for section in sections:
+        yield from _format_table(section)
 
 
 def read_report(path: Path) -> dict[str, dict[str, list[str]]]:
-    """The columns of each table. Raises ValueError, saying why, if the file is not a whole report."""
-    try:
-        with xopen(path, "rt", encoding="utf-8-sig", threads=0) as file:
-            first = file.readline(100)
-            if not first.startswith(_REPORT):
-                raise ValueError(f"it does not start with {_REPORT}")
-            tables = dict(_read_table(line, file) for line in file if line.strip())
-    except UnicodeDecodeError as error:
-        raise ValueError("it is not UTF-8 text") from error
-    except READ_ERRORS as error:
-        raise ValueError(
-            getattr(error, "strerror", None) or f"it is cut short or damaged ({error})"
-        ) from error
+    """The columns of each table. Raises ValueError, saying why, if the text is not a whole report."""
+    lines = stream_lines(path, _MOST_LINES, _MOST_CHARACTERS)
+    first = next(lines, "")
+    if not first.startswith(_REPORT):
+        raise ValueError(f"it does not start with {_REPORT}")
+    tables = dict(_read_table(line, lines) for line in lines if line.strip())
     if len(tables) < int(first.removeprefix(_REPORT)):
         raise ValueError("it is cut short")
     return tables
 
 
-def _lines(section: Section) -> Iterator[str]:
-    yield f"{_TABLE}{len(section.formats)}:{len(section.rows)}:{':'.join(section.formats.values())}:;"
-    yield f"{_TABLE}{section.name}:{section.description}"
-    columns = []
-    for index, (name, form) in enumerate(section.formats.items()):
-        texts = [form % row[index] for row in section.rows]
-        width = max(map(len, [name, *texts]))
-        pad = str.ljust if form == "%s" else str.rjust
-        columns.append([name.ljust(width), *(pad(text, width) for text in texts)])
-    yield from map("  ".join, zip(*columns, strict=True))
-    yield ""
+def _format_table(section: Section) -> Iterator[str]:
+    titles, forms, rows = list(section.formats), section.formats.values(), iter(section.rows)
+    widths, count, batches = list(map(len, titles)), 0, []
+    while batch := list(islice(rows, _ROWS_AT_ONCE)):
+        columns = [[form % row[index] for row in batch] for index, form in enumerate(forms)]
+        widths = [max(width, *map(len, texts)) for width, texts in zip(widths, columns, strict=True)]
+        batches.append(["\n".join(texts) for texts in columns])
+        count += len(batch)
+    yield f"{_TABLE}{len(titles)}:{count}:{':'.join(forms)}:;\n{_TABLE}{section.name}:{section.description}\n"
+    yield "  ".join(map(str.ljust, titles, widths)) + "\n"
+    layout = (
+        "  ".join(f"%{'-' * (form == '%s')}{width}s" for form, width in zip(forms, widths, strict=True))
+        + "\n"
+    )
+    while batches:
+        yield "".join(
+            layout % row for row in zip(*(texts.split("\n") for texts in batches.pop(0)), strict=True)
+        )
+    yield "\n"
 
 
-def _read_table(definition: str, file: TextIO) -> tuple[str, dict[str, list[str]]]:
+def _read_table(definition: str, lines: Iterator[str]) -> tuple[str, dict[str, list[str]]]:
     shape = re.match(rf"{_TABLE}\d+:(\d{{1,9}}):", definition)
     if not shape:
         raise ValueError(f"{definition.strip()[:40]!r} stands where a table should start")
-    lines = list(islice(file, int(shape[1]) + 2))
-    if len(lines) < int(shape[1]) + 2 or len(lines[-1].rstrip("\n")) < len(lines[1].rstrip()):
-        raise ValueError("it is cut short")
-    title, header, *rows = lines
+    title, header = next(lines, ""), next(lines, "")
     # Values may hold spaces, so the header's words tell where the columns start.
-    edges = pairwise([*(word.start() for word in re.finditer(r"\S+", header)), None])
-    columns = {header[start:stop].strip(): [row[start:stop].strip() for row in rows] for start, stop in edges}
-    return title.removeprefix(_TABLE).partition(":")[0], columns
+    edges = list(pairwise([*(word.start() for word in re.finditer(r"\S+", header)), None]))
+    columns: list[list[str]] = [[] for _ in edges]
+    row = header
+    for row in islice(lines, int(shape[1])):
+        for column, (start, stop) in zip(columns, edges, strict=True):
+            column.append(sys.intern(row[start:stop].strip()))
+    if not columns or len(columns[0]) < int(shape[1]) or len(row.rstrip("\n")) < len(header.rstrip()):
+        raise ValueError("it is cut short")
+    return title.removeprefix(_TABLE).partition(":")[0], dict(zip(header.split(), columns, strict=True))

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mpiseq.arrays import equal_runs
 from mpiseq.errors import InputError
 from mpiseq.formats.sheet.samples import ReadGroup
 from mpiseq.tools.recalibration.counts import Counts
@@ -74,9 +75,12 @@ class Table:
         """`read_groups` are those that the counters were given."""
         names = Groups(read_groups).names
         groups: dict[str, GroupModel | None] = dict.fromkeys(names)
-        numbers, keys = np.divmod(counts.keys, QUALITIES * CELLS)
-        for start, stop in equal_runs(numbers):
-            groups[names[numbers[start]]] = GroupModel.of(keys[start:stop], counts.totals[start:stop])
+        edges = np.searchsorted(counts.keys, np.arange(len(names) + 1) * QUALITIES * CELLS)
+        for name, (start, stop) in zip(names, pairwise(edges), strict=True):
+            if start < stop:
+                groups[name] = GroupModel.of(
+                    counts.keys[start:stop] % (QUALITIES * CELLS), counts.totals[start:stop]
+                )
         return cls(groups)
 
     @classmethod
@@ -95,7 +99,10 @@ class Table:
         return sorted({table_name(group) for group in read_groups} - self.groups.keys())
 
     def report(self) -> str:
-        overall, by_quality, by_cell = [], [], []
+        return "".join(self.report_parts())
+
+    def report_parts(self) -> Iterator[str]:
+        overall, by_quality = [], []
         histogram = [0] * QUALITIES
         for name, model in sorted(self.groups.items()):
             if model is None:
@@ -105,8 +112,6 @@ class Table:
             for quality, empirical, totals in _listed(model.by_quality, model.by_quality.keys):
                 by_quality.append((name, quality, "M", empirical, *totals))
                 histogram[empirical] += int(totals[0])
-            for key, empirical, totals in _listed(model.by_cell, model.by_cell.keys // CELLS):
-                by_cell.append((name, key // CELLS, *_COVARIATES[key % CELLS], "M", empirical, *totals))
         uncounted = sorted(name for name, model in self.groups.items() if model is None)
         arguments = _ARGUMENTS | {f"{_UNCOUNTED}{number}": name for number, name in enumerate(uncounted, 1)}
         return format_report(
@@ -127,9 +132,18 @@ class Table:
                     "RecalTable0", "", _GROUP | _EVENT | {"EstimatedQReported": "%.4f"} | _TOTALS, overall
                 ),
                 Section("RecalTable1", "", _QUALITY | _EVENT | _TOTALS, by_quality),
-                Section("RecalTable2", "", _COVARIATE | _EVENT | _TOTALS, sorted(by_cell)),
+                Section("RecalTable2", "", _COVARIATE | _EVENT | _TOTALS, self._cell_rows()),
             ]
         )
+
+    def _cell_rows(self) -> Iterator[tuple[object, ...]]:
+        for name, model in sorted(self.groups.items()):
+            yield from sorted(
+                (name, key // CELLS, *_COVARIATES[key % CELLS], "M", empirical, *totals)
+                for key, empirical, totals in (
+                    _listed(model.by_cell, model.by_cell.keys // CELLS) if model else ()
+                )
+            )
 
 
 def _listed(rows: Rows, priors: ArrayLike) -> Iterator[tuple[int, int, list[float]]]:
@@ -144,10 +158,11 @@ def _read_groups(report: Mapping[str, Mapping[str, list[str]]]) -> dict[str, Gro
     groups: dict[str, GroupModel | None] = {
         name: None for argument, name in arguments.items() if argument.startswith(_UNCOUNTED)
     }
-    overall = _mismatch_rows(report["RecalTable0"], "EstimatedQReported")
-    by_quality = _mismatch_rows(report["RecalTable1"], "QualityScore")
-    by_cell = _mismatch_rows(report["RecalTable2"], "QualityScore", "CovariateValue", "CovariateName")
-    for name, rows in overall.items():
+    overall = _MismatchRows(report["RecalTable0"], "EstimatedQReported")
+    by_quality = _MismatchRows(report["RecalTable1"], "QualityScore")
+    by_cell = _MismatchRows(report["RecalTable2"], "QualityScore", "CovariateValue", "CovariateName")
+    for name in overall.numbers:
+        rows = overall[name]
         if len(rows) > 1:
             raise ValueError(f"RecalTable0 lists the read group {name!r} twice")
         # No read that is recalibrated has the later cycles of a table made with a higher limit.
@@ -161,14 +176,18 @@ def _read_groups(report: Mapping[str, Mapping[str, list[str]]]) -> dict[str, Gro
     return groups
 
 
-def _mismatch_rows(table: Mapping[str, list[str]], *columns: str) -> defaultdict[str, list[list[str]]]:
+class _MismatchRows:
     """By read group: these columns, then observations and errors. GATK 4 applies no indel rows either."""
-    rows = defaultdict(list)
-    wanted = [table[column] for column in ("ReadGroup", "EventType", *columns, *_TOTALS)]
-    for name, event, *values in zip(*wanted, strict=True):
-        if event == "M":
-            rows[name].append(values)
-    return rows
+
+    def __init__(self, table: Mapping[str, list[str]], *columns: str) -> None:
+        self._columns = [table[column] for column in (*columns, *_TOTALS)]
+        self.numbers: defaultdict[str, array[int]] = defaultdict(lambda: array("q"))
+        for number, (name, event) in enumerate(zip(table["ReadGroup"], table["EventType"], strict=True)):
+            if event == "M":
+                self.numbers[name].append(number)
+
+    def __getitem__(self, name: str) -> list[list[str]]:
+        return [[column[number] for column in self._columns] for number in self.numbers[name]]
 
 
 def _rows(keys: list[int], rows: list[list[str]]) -> Rows:

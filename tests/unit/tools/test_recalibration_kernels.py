@@ -14,8 +14,9 @@ import pytest
 from mpiseq.errors import InputError, UsageError
 from mpiseq.formats.bam.records import Records
 from mpiseq.formats.sheet.samples import ReadGroup
-from mpiseq.tools.recalibration import Counter, Counts, Recalibrator, Table
+from mpiseq.tools.recalibration import Counter, Counts, Recalibrator, Table, counting
 from mpiseq.tools.recalibration.model import Rows
+from tests.helpers.bounds import MIB, peak_below
 from tests.helpers.calling import write_reference
 from tests.helpers.recalibrating import mismatch_rows
 from tests.helpers.support import pack, sam, unpack
@@ -267,8 +268,9 @@ def report(reference):
     return Table.from_counts(counted(reference, sam(HEADER, read_line())), GROUPS).report()
 
 
-def test_table_as_windows_saves_it(report, tmp_path):
-    (tmp_path / "recal.txt").write_bytes(report.rstrip().replace("\n", "\r\n").encode("utf-8-sig"))
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_table_as_windows_saves_it(report, tmp_path, encoding):
+    (tmp_path / "recal.txt").write_bytes(report.rstrip().replace("\n", "\r\n").encode(encoding))
     assert Table.parse(tmp_path / "recal.txt").report() == report
 
 
@@ -284,7 +286,6 @@ def test_table_of_other_reads_is_refused(report, tmp_path):
     ("spoil", "message"),
     [
         (lambda text: b"", "does not start with"),
-        (lambda text: text.decode().encode("utf-16"), "not UTF-8"),
         (lambda text: gzip.compress(text)[:-30], "cut short"),
         (lambda text: text.replace(b",CycleCovariate", b",RepeatCovariate"), "its covariate is"),
         (
@@ -311,3 +312,27 @@ def test_missing_or_truncated_table_is_never_used(report, tmp_path):
         path.write_text(report[:size])
         with pytest.raises(InputError):
             Table.parse(path)
+
+
+def test_many_read_groups_take_little_memory_and_are_counted_apart(reference, tmp_path, monkeypatch):
+    monkeypatch.setattr(counting, "_WAITING_BYTES", 9000)
+    rng = random.Random(5)
+    groups = [ReadGroup.of(ID=f"{number:03}") for number in range(100)]
+    lines = {
+        group.id: read_line(qualities="".join(rng.choices("5?FI", k=100)), tags=f"RG:Z:{group.id}")
+        for group in groups
+    }
+    batches = [sam(HEADER, *rng.sample(list(lines.values()), 100)) for _ in range(3)]
+    with peak_below(40 * MIB):
+        counter = Counter(reference, groups, no_sites)
+        for batch in batches:
+            counter.add(batch)
+        table = Table.from_counts(counter.counts(), groups)
+    for group in groups[::33]:
+        alone = Counter(reference, [group], no_sites)
+        alone.add(sam(HEADER, *[lines[group.id]] * 3))
+        expected = Table.from_counts(alone.counts(), [group]).groups[group.id].by_cell
+        assert all(map(np.array_equal, table.groups[group.id].by_cell, expected))
+    with peak_below(4 * MIB), (tmp_path / "recal.txt").open("w") as file:
+        file.writelines(table.report_parts())
+    assert Table.parse(tmp_path / "recal.txt").report() == table.report()

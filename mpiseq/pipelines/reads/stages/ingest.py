@@ -26,6 +26,7 @@ from mpiseq.pipelines.reads.stages.duplicates import DuplicateOptions
 from mpiseq.system.spill import Partitions
 from mpiseq.tools.ingesting import alignments
 from mpiseq.tools.ingesting.alignment_ranges import ByteRange, Extent, range_reader
+from mpiseq.tools.ingesting.matches import spell_out_matches
 
 CHUNK_BYTES = 8 << 20
 
@@ -58,6 +59,8 @@ class _Tally(NamedTuple):
 
 class Ingest(MakeChunks, CollectiveStage[ReadsPipeline]):
     """Stores the chunks that are missing. Any one of them needs the whole file read."""
+
+    revision = 2
 
     def __init__(self, pipeline: ReadsPipeline) -> None:
         super().__init__(pipeline)
@@ -144,6 +147,7 @@ class Ingest(MakeChunks, CollectiveStage[ReadsPipeline]):
         try:
             records, extent = self._reader.read(part)
             records = self._source.adopt(records, self._keep_duplicate_flags)
+            spell_out_matches(records, self.pipeline.genome)
         except InputError as error:
             if self._source.is_cram or part.first_record is not None:
                 raise

@@ -11,7 +11,7 @@ from mpiseq.engine.stage import Pipeline, QueuedStage, Results
 from mpiseq.engine.tasks import Key, Outcome, Stream, Task
 from mpiseq.formats.bgzf.line_pieces import ByteRange, byte_ranges, stream_pieces
 from mpiseq.formats.contigs import Contig, unknown_contig
-from mpiseq.formats.vcf.known_vcf import RowReader, check_header, fingerprint
+from mpiseq.formats.vcf.known_vcf import RowReader, fingerprint
 from mpiseq.pipelines.reads.pieces import total
 from mpiseq.pipelines.reads.site_blocks import VERSION, KnownSites, StoredRows, store_rows
 
@@ -50,7 +50,7 @@ class _File(NamedTuple):
 
 
 class IndexKnownSites(QueuedStage[Pipeline]):
-    """It runs once for the whole job, and any fault in a file ends that."""
+    """It runs once for the whole job, and any fault in a file ends that. The files have passed `check_known_sites`."""
 
     name, unit, revision = STAGE, "bytes", VERSION
     runs_tools = False
@@ -74,7 +74,6 @@ class IndexKnownSites(QueuedStage[Pipeline]):
             identity = hashlib.sha256(json.dumps(basis).encode()).hexdigest()[:16]
             if identity in self._files:
                 continue
-            check_header(path, self._contigs)
             pieces = [name.removeprefix(f"{identity}.") for name in saved if name.startswith(identity)]
             done = {int(piece) for piece in pieces if piece != _COUNT}
             file = self._files[identity] = _File(path, identity, byte_ranges(path, self._piece_bytes), done)

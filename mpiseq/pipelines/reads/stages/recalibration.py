@@ -1,5 +1,6 @@
 """Recalibrating base qualities: errors are counted while sorting, summed for the sample, and applied while calling."""
 
+import io
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from mpiseq.engine.tasks import Outcome
 from mpiseq.errors import InputError, UsageError
 from mpiseq.formats.bam.records import Records
 from mpiseq.formats.sheet.samples import Sample
+from mpiseq.formats.vcf.known_fit import check_known_sites
 from mpiseq.formats.vcf.known_vcf import fingerprint
 from mpiseq.options import Chosen, Heading, Options, Settings, option, values
 from mpiseq.pipelines.reads.shared import ReadsPipeline
@@ -75,6 +77,11 @@ def check_given_table(table: Table, path: Path, sample: Sample) -> None:
 class CountErrors(RecordStep):
     name = "counting errors"
     options: TableOptions
+
+    def __init__(self, pipeline: ReadsPipeline) -> None:
+        super().__init__(pipeline)
+        for path in self.options.known_sites:  # Now, before --restart deletes anything.
+            self.job.on_root(partial(check_known_sites, path, pipeline.genome.contigs))
 
     @property
     def is_used(self) -> bool:
@@ -153,4 +160,6 @@ def _learnt_table(sample: Sample, counts: bytes) -> Table:
 
 
 def _report(sample: Sample, counts: bytes) -> bytes:
-    return _learnt_table(sample, counts).report().encode()
+    report = io.BytesIO()  # Joining would hold the text twice.
+    report.writelines(map(str.encode, _learnt_table(sample, counts).report_parts()))
+    return report.getvalue()
