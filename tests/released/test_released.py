@@ -74,7 +74,8 @@ def test_a_killed_job_finishes_with_the_releases_result(job, stage, stored):
     run = run_json(out)
     chunks = sum(sample.get("chunks", 0) for sample in run["samples"].values())
     tasks = sum(run["stages"].get(name, {"tasks": 0})["tasks"] for name in ("align", "join"))
-    assert tasks == chunks - aligned
+    # Reading a BAM has been revised since, to spell out the bases that are written as =.
+    assert tasks == (chunks if job == "bam" else chunks - aligned)
     assert index.items() <= times(stored / "ref.fa.mpiseq").items()
 
 
