@@ -50,13 +50,12 @@ def write_cram_piece(
         if not run_in_child(scratch, _encode, folder, stretches, hash(settings)):
             run_in_child(scratch, _encode, folder, stretches, hash(settings), settings)
         with (folder / "piece.cram").open("rb") as cram:
-            *found, eof = containers(cram, start=0)
-            cram.seek(0)
-            for at in range(0, eof.start, _COPY_BYTES):
-                write(cram.read(min(_COPY_BYTES, eof.start - at)))
+            while block := cram.read(_COPY_BYTES):
+                write(block)
+            found = list(containers(cram, start=0))
     if sum(container.records for container in found) != count:
         raise ToolError("htslib lost records while it wrote CRAM.")
-    return piece_index(index_rows(found, spans) if is_sorted else b"", eof.start), count
+    return piece_index(index_rows(found, spans) if is_sorted else b"", found[-1].end), count
 
 
 def _covered(spans: Spans, contigs: Sequence[Contig]) -> Iterator[_Stretch]:
@@ -81,8 +80,9 @@ class _Encoder:
             "wc",
             text=header_text,
             duplicate_filehandle=False,
+            # Without a buffer, flushing is enough. Closing would free the header, contig by contig.
             # Unsorted records lie all over the genome, so they are stored with all their bases.
-            format_options=["version=3.0", f"no_ref={not is_sorted:d}"],
+            format_options=["version=3.0", "block_size=1", f"no_ref={not is_sorted:d}"],
         )
 
     def encode(self, stretches: Sequence[_Stretch]) -> None:
@@ -119,7 +119,7 @@ class _Encoder:
         os.dup2(os.open("piece.cram", os.O_WRONLY | os.O_CREAT, 0o600), self._descriptor)
         for record in pysam.AlignmentFile("piece.bam").fetch(until_eof=True):
             self._cram.write(record)
-        self._cram.close()
+        self._cram.flush()
 
 
 _encoders: dict[int, _Encoder] = {}
