@@ -37,7 +37,17 @@ class Signalled(Stopped):
     """A rank was asked to stop: by the user, or by a launcher that is ending the job because a rank died."""
 
     def __str__(self) -> str:
-        return f"stopped by {self.args[0]}. The same command resumes the job."
+        cause = {"SIGINT": "SIGINT (Ctrl-C)", "SIGHUP": "SIGHUP (the terminal closed)"}.get(self.args[0])
+        return f"stopped by {cause or self.args[0]}. The same command resumes the job."
+
+
+class DiskFull(Stopped):
+    """Its argument is what failed. That seldom names the file, so the rank adds the folders that it writes to."""
+
+    where = ""
+
+    def __str__(self) -> str:
+        return f"the disk is full{self.where}: {self.args[0]}\nFree some space; the same command resumes the job."
 
 
 class Interrupted(Stopped):
@@ -50,5 +60,6 @@ class DamageError(Interrupted):
 
 def cannot_resume(out: object, group: str, change: str) -> UsageError:
     return UsageError(
-        f"cannot resume {group} in {out}: {change}. Undo the change, use another OUT, or start over with --restart."
+        f"cannot resume {group} in {out}: {change}. Undo the change, use another OUT, or start over with --restart, "
+        "which discards the work and outputs of all that the call names."
     )

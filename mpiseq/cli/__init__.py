@@ -8,14 +8,15 @@ import pkgutil
 import sys
 import time
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from mpiseq import __version__
 from mpiseq.cli import commands
-from mpiseq.cli.parsing import chosen_in
+from mpiseq.cli.parsing import StoreOnce, chosen_in
 from mpiseq.engine.library import launched_rank
 from mpiseq.errors import MpiseqError, Stopped, UsageError
 from mpiseq.storage.urls import redact
+from mpiseq.system import streams
 
 _COMMANDS = tuple(module.name for module in pkgutil.iter_modules(commands.__path__))
 _SECONDS_FOR_THE_FIRST_TO_SPEAK = 2
@@ -23,13 +24,19 @@ _TAKE_OPTIONS = ("--aligner-args", "--caller-args", "--command", "--options", "-
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **details: Any) -> None:
+        super().__init__(**details)
+        self.register("action", None, StoreOnce)
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{redact(message)}. See `{self.prog} --help`.")
 
 
 def main() -> NoReturn:
+    streams.secure_standard_streams()
     # No rank multiplies matrices, and a pool of threads per rank only slows the start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("UCX_DEBUG_SIGNO", "0")  # Or MPI's network library takes SIGHUP for itself.
     debug = "--debug" in sys.argv
     try:
         gc.disable()  # Importing the command leaves nothing to collect.

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from mpiseq.cli.parsing import add_options, group_of
@@ -17,6 +18,7 @@ from mpiseq.launch.hosts import is_this_host, parse_hosts, read_hostfile
 from mpiseq.launch.launchers import Launcher
 from mpiseq.launch.supervisor import Supervision, supervise
 from mpiseq.options import Chosen, values
+from mpiseq.pipelines import closing
 from mpiseq.system import folders, launch
 
 
@@ -27,7 +29,9 @@ def add_resource_arguments(parser: argparse.ArgumentParser) -> None:
     )
     hosts = group.add_mutually_exclusive_group()
     hosts.add_argument("--hosts", metavar="A,B,...", help="spread the ranks of -n over these hosts")
-    hosts.add_argument("--hostfile", type=Path, metavar="FILE", help="the same, with a host on each line")
+    hosts.add_argument(
+        "--hostfile", type=values.small_file, metavar="FILE", help="the same, with a host on each line"
+    )
 
 
 def add_job_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,15 +48,19 @@ def add_job_arguments(parser: argparse.ArgumentParser) -> None:
 
 def start(arguments: argparse.Namespace, workflow: Callable[[Chosen, Driver], None]) -> int:
     """Start the ranks if `-n` asks for that, or else be one of them."""
+    report_failure = partial(closing.report_failure, arguments.out)
     if launcher := launcher_for(arguments):
         with contextlib.ExitStack() as marks:
             if launcher.hosts and not any(map(is_this_host, launcher.hosts)):
                 # This host follows the job through OUT, so it must share that too.
                 arguments.out.mkdir(parents=True, exist_ok=True)
                 os.environ[folders.STARTER_MARK] = marks.enter_context(folders.marked(arguments.out)).name
-            return supervise(launcher, sys.argv[1:], values.from_arguments(Supervision, arguments))
+            return supervise(
+                launcher, sys.argv[1:], values.from_arguments(Supervision, arguments), report_failure
+            )
 
-    run_job(arguments.out, arguments.chosen[JobOptions], partial(workflow, arguments.chosen), arguments.debug)
+    chosen = arguments.chosen
+    run_job(arguments.out, chosen[JobOptions], partial(workflow, chosen), report_failure, arguments.debug)
 
 
 def launcher_for(arguments: argparse.Namespace) -> Launcher | None:
@@ -71,7 +79,8 @@ def launcher_for(arguments: argparse.Namespace) -> Launcher | None:
     launcher = Launcher.choose(arguments.ranks, slots)
     if not slots:
         return launcher
-    paths = [value for value in vars(arguments).values() if isinstance(value, Path)]
+    given = (value if isinstance(value, list) else [value] for value in vars(arguments).values())
+    paths = [value for value in chain.from_iterable(given) if isinstance(value, Path)]
     if any(path.is_relative_to("/proc/self/fd") for path in paths) and not any(map(is_this_host, slots)):
         raise UsageError("a pipe can be read only on this host. Add it to the hosts, or give a file.")
     # Launchers wait for minutes on a host that is down.

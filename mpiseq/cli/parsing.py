@@ -3,9 +3,25 @@
 import argparse
 from collections.abc import Container, Iterator
 from dataclasses import Field
+from pathlib import Path
 from typing import Any
 
+from mpiseq.engine.library import is_launched
 from mpiseq.options import Chosen, Declaration, Heading, Kind, OneOf, Options, values
+from mpiseq.system import launch
+
+
+class StoreOnce(argparse._StoreAction):
+    """An option's last value counts, except that no input may be dropped."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, value: Any, flag: Any = None
+    ) -> None:
+        if self.type in values.OF_INPUTS and getattr(namespace, self.dest) not in (None, value):
+            parser.error(f"{flag} is given twice, but takes one input. Join them, or run a job for each")
+        if self.type in values.OF_SMALL_INPUTS and isinstance(value, Path) and not is_launched():
+            launch.keep_if_piped(value)
+        super().__call__(parser, namespace, value, flag)
 
 
 def group_of(parser: argparse.ArgumentParser, heading: Heading | None) -> argparse._ActionsContainer:
@@ -50,7 +66,7 @@ def _arguments(field: Field[Any], declared: Declaration) -> Iterator[tuple[list[
     if parsing.get("action") == "append":
         parsing["default"] = []
     if declared.input_file:
-        parsing.setdefault("type", values.location)
+        parsing.setdefault("type", values.small_input)
     yield declared.flags, parsing
 
 

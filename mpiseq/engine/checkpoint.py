@@ -1,7 +1,6 @@
 """The checkpoint: an append-only file of JSON lines that says which tasks have finished, and what they left."""
 
-import errno
-import fcntl
+import contextlib
 import json
 import os
 import time
@@ -16,6 +15,7 @@ from mpiseq.engine.store import blobs_in
 from mpiseq.engine.tasks import FINISHED, REVISION_OF, Finished, Key
 from mpiseq.errors import InputError, UsageError, cannot_resume
 from mpiseq.options import Settings
+from mpiseq.system import locks
 
 FILE_NAME = "checkpoint.jsonl"
 VERSION = 1
@@ -42,6 +42,8 @@ class Basis(NamedTuple):
     """A change in these is redone."""
     defaults: Settings
     """For those that an earlier release did not have."""
+    of_input: Sequence[str] = ()
+    """Those settings that a repair of the input may change."""
 
     @property
     def stored(self) -> Settings:
@@ -72,6 +74,11 @@ class Ledger:
                 self._offset += len(line)
                 if only is not None and self.finished(only):
                     break
+
+    @property
+    def groups(self) -> list[str]:
+        """Those that have any result."""
+        return [group for group, stages in self._results.items() if any(stages.values())]
 
     def knows(self, group: str) -> bool:
         return group in self._settings
@@ -136,33 +143,22 @@ class Checkpoint(Ledger):
 
     def __init__(self, folder: Path, seconds_to_wait: float = SECONDS_TO_WAIT_FOR_LOCK) -> None:
         path = folder / FILE_NAME
-        self._file = path.open("a+b")
+        self._held = contextlib.ExitStack()
+        try:
+            self._file = self._held.enter_context(locks.exclusive(path, seconds_to_wait))
+        except locks.Busy:
+            raise UsageError(
+                f"another job is running in {folder}. Wait for it to end, or use another OUT."
+            ) from None
         self._last_sync = 0.0
         # On a shared filesystem a sync is slow, and every rank that wants a task would wait for it.
-        self._syncer = ThreadPoolExecutor(1, "checkpoint")
+        self._syncer = self._held.enter_context(ThreadPoolExecutor(1, "checkpoint"))
         self._syncing: Future[None] | None = None
-        self._lock(folder, time.monotonic() + seconds_to_wait)
         super().__init__(path)
         if self._file.seek(0, os.SEEK_END) == 0:
             self._append({"format": _FORMAT, "version": VERSION})
         elif os.pread(self._file.fileno(), 1, self._file.tell() - 1) != b"\n":
             self._file.write(b"\n")
-
-    def _lock(self, folder: Path, deadline: float) -> None:
-        while True:
-            try:
-                return fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                if time.monotonic() > deadline:
-                    self._file.close()
-                    raise UsageError(
-                        f"another job is running in {folder}. Wait for it to end, or use another OUT."
-                    ) from None
-                time.sleep(0.1)
-            except OSError as error:
-                if error.errno in (errno.ENOSYS, errno.ENOLCK):  # Lustre mounted without `flock`
-                    return None
-                raise
 
     def record(self, key: Key, result: Any, line: bytes | None = None) -> None:
         """`line` is their `done_line`, if that has been made already."""
@@ -206,6 +202,14 @@ class Checkpoint(Ledger):
         self._append(*({"stage": [group, s], "settings": b.stored, "of": stages} for s, b in changed.items()))
         return next(iter(revised), None)
 
+    def has_other_input(self, group: str, bases: Mapping[str, Basis]) -> bool:
+        stored = self._settings.get(group, {})
+        return any(
+            stored.get(stage, {}).get(name) != json.loads(json.dumps(basis.settings[name]))
+            for stage, basis in bases.items()
+            for name in basis.of_input
+        )
+
     def clear(self) -> None:
         self._file.truncate(self._file.seek(0))
         self._results, self._retired, self._settings, self._stages = {}, {}, {}, {}
@@ -223,8 +227,7 @@ class Checkpoint(Ledger):
         return self._syncing
 
     def close(self) -> None:
-        self._syncer.shutdown()
-        self._file.close()
+        self._held.close()
 
     def _append(self, *entries: dict[str, Any]) -> None:
         """In one write, so that a kill leaves all or none."""

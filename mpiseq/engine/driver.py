@@ -16,7 +16,7 @@ from mpiseq.engine.monitoring.progress import Meter
 from mpiseq.engine.queue import ranks_across_hosts, run_tasks
 from mpiseq.engine.stage import CollectiveStage, QueuedStage, Results, Stage
 from mpiseq.engine.store import blobs_in
-from mpiseq.engine.tasks import Key, Outcome, Stream, Task
+from mpiseq.engine.tasks import Endings, Key, Outcome, Stream, Task
 from mpiseq.engine.world import ROOT
 from mpiseq.errors import InputError, MpiseqError, ToolError
 from mpiseq.system import accounts
@@ -36,7 +36,7 @@ class SavedResults:
         return self._ledger.results(self._group, stage) if self._ledger else {}
 
 
-def bases_of(stages: Sequence[Stage[Any]]) -> Callable[[str], dict[str, Basis]]:
+def bases_of(stages: Sequence[Stage[Any]]) -> Callable[[str, Results], dict[str, Basis]]:
     """What each stage's results rest on, for a group. Input files are fingerprinted once."""
 
     def merged(settings: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
@@ -50,12 +50,13 @@ def bases_of(stages: Sequence[Stage[Any]]) -> Callable[[str], dict[str, Basis]]:
         )
         for stage in stages
     }
-    return lambda group: {
-        stage.name: basis._replace(
-            settings=merged([basis.settings, *(part.facts(group) for part in stage.parts)])
-        )
-        for stage, basis in shared.items()
-    }
+
+    def of_group(stage: Stage[Any], group: str, results: Results) -> Basis:
+        of_input = stage.facts_of_input(group, results)
+        facts = merged([shared[stage].settings, *(part.facts(group) for part in stage.parts), of_input])
+        return shared[stage]._replace(settings=facts, of_input=list(of_input))
+
+    return lambda group, results: {stage.name: of_group(stage, group, results) for stage in stages}
 
 
 class Driver:
@@ -68,8 +69,16 @@ class Driver:
         """Those that may fail while the others go on."""
         self.failures: dict[str, MpiseqError] = {}
         """On the root."""
+        self.endings: Callable[[], Endings] = self._endings_of_groups
+        """On the root."""
         if checkpoint:
             self.checkpoint = checkpoint
+
+    def _endings_of_groups(self) -> Endings:
+        return {
+            group: str(self.failures[group]) if group in self.failures else self.checkpoint.finished(group)
+            for group in self.groups
+        }
 
     def results(self, group: str) -> Results:
         return SavedResults(self.checkpoint if self.job.world.is_root else None, group)
@@ -94,9 +103,17 @@ class Driver:
                 self._run_queued(stage, groups)
             elif isinstance(stage, CollectiveStage):
                 pending = {group: self.results(group) for group in self.unfinished(groups)}
-                with accounts.charged_to(accounts.PER_RANK):
-                    for outcome in stage.run(pending):
-                        self._save(outcome)
+                self._run_collective(stage, pending)
+
+    @accounts.charged_to(accounts.PER_RANK)
+    def _run_collective(self, stage: CollectiveStage[Any], pending: Mapping[str, Results]) -> None:
+        try:
+            for outcome in stage.run(pending):
+                self._save(outcome)
+        except InputError as error:
+            for group in pending if self.job.world.is_root else ():
+                self._note_bad_input(group, error)
+            raise
 
     def _run_queued(self, stage: QueuedStage[Any], groups: Sequence[str]) -> None:
         job, world = self.job, self.job.world
@@ -154,8 +171,6 @@ class Driver:
             try:
                 return list(stage.plan(group, self.results(group)))
             except InputError as error:
-                if len(self.groups) < 2:
-                    raise
                 return [Outcome(stage.key(group, "plan"), error=error)]
 
         pending, planned = self._pending(groups, stage.checks_finished), defaultdict(list)
@@ -189,7 +204,7 @@ class Driver:
             if outcome.error is None:
                 on_result(outcome)
             else:
-                self.fail(outcome.key.group, outcome.error)
+                self._save(outcome)
 
         def on_retry(error: ToolError) -> None:
             job.monitor.note_failure(error)
@@ -201,14 +216,17 @@ class Driver:
     @accounts.charged_to(accounts.SERIAL)
     def _save(self, outcome: Outcome) -> None:
         if outcome.error:
+            self._note_bad_input(outcome.key.group, outcome.error)
             self.fail(outcome.key.group, outcome.error)
         else:
             self.checkpoint.record(outcome.key, outcome.result, outcome.line)
 
-    def fail(self, group: str, error: MpiseqError) -> None:
-        """On the root: give a group up. An error that is not its own fault, or the only group's, ends the job."""
+    def _note_bad_input(self, group: str, error: MpiseqError) -> None:
         if isinstance(error, InputError) and self.checkpoint.knows(group):
             self.checkpoint.record(Key(group, *BAD_INPUT), None)
+
+    def fail(self, group: str, error: MpiseqError) -> None:
+        """On the root: give a group up. An error that is not its own fault, or the only group's, ends the job."""
         if not isinstance(error, InputError | ToolError) or group not in self.groups or len(self.groups) == 1:
             raise error
         if group not in self.failures:

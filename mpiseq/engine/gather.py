@@ -1,9 +1,12 @@
-"""The last stage: joining pieces into the final files, on every rank. Nothing is compressed or parsed again."""
+"""The last stage: joining pieces into the final files, on every rank. Nothing is compressed or parsed again.
+
+NFS caches names, and widens a write to the pages around it, where it would undo another host's. So the root alone
+creates, sizes and renames files, and all write with O_DSYNC, which is never widened.
+"""
 
 import os
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -12,18 +15,19 @@ from mpiseq.engine.outputs import JoinedFile, JoinedIndex, Outputs
 from mpiseq.engine.stage import Pipeline, QueuedStage, Results
 from mpiseq.engine.store import Blob
 from mpiseq.engine.tasks import FINISHED, Finished, Key, Outcome, Task
-from mpiseq.system import accounts
-from mpiseq.system.files import partial_path, sync_file, sync_folder, write_durably
+from mpiseq.system import accounts, folders
+from mpiseq.system.files import partial_path, sync_folder
 
 _MOST_BYTES_PER_TASK = 256 << 20
+_BYTES_PER_WRITE = 8 << 20
 
 
 class _Placement(NamedTuple):
-    path: Path
+    name: str
     offset: int
+    before: bytes
     blobs: Sequence[Blob]
-    ends: tuple[bytes, bytes] | None = None
-    """What goes before and after the blobs, if they are all of the file."""
+    after: bytes
 
 
 class Gather(QueuedStage[Pipeline]):
@@ -38,6 +42,12 @@ class Gather(QueuedStage[Pipeline]):
         outputs = self._outputs[group] = Outputs(group)
         for part in self.pipeline.parts:
             part.describe(outputs, results)
+        sizes = {file.name: file.size for file in outputs.joined}
+        for name in outputs.names:
+            path = partial_path(self.job.out / name)
+            path.unlink(missing_ok=True)  # A rank of an earlier launch may still have it open.
+            with path.open("wb") as target:
+                target.truncate(sizes.get(name, 0))
         for file in outputs.joined:
             if file.indexed_by:
                 yield Task(self.key(group, file.indexed_by.name), file.indexed_by, weight=0)
@@ -46,31 +56,19 @@ class Gather(QueuedStage[Pipeline]):
             yield from self._lay_out(group, file)
 
     def _lay_out(self, group: str, file: JoinedFile) -> Iterator[Task]:
-        """Write the file's two ends, and yield the tasks that fill it."""
-        path = partial_path(self.job.out / file.name)
+        """The first task writes the header too, and the last one the end."""
         sizes = np.array([blob["size"] for blob in file.blobs], np.int64)
-        offsets = np.cumsum([len(file.header), *sizes]).tolist()
-        path.unlink(missing_ok=True)  # A rank of an earlier launch may still have it open.
-        if len(file.blobs) == 1:  # There may be a great many such files, so the root leaves them alone.
-            yield Task(
-                self.key(group, file.name),
-                _Placement(path, 0, file.blobs, (file.header, file.end)),
-                offsets[-1],
-            )
-            return
-        with path.open("wb") as target:
-            target.write(file.header)
-            target.seek(offsets[-1])
-            target.write(file.end)
-            sync_file(target)
+        offsets = [0, *(len(file.header) + np.cumsum(sizes)).tolist()]
         share = min(_MOST_BYTES_PER_TASK, 1 + offsets[-1] // self.job.cores)
-        for start, stop in cut_by_size(sizes, share):
-            placement = _Placement(path, offsets[start], file.blobs[start:stop])
+        for start, stop in list(cut_by_size(sizes, share)) or [(0, 0)]:
+            before, after = file.header * (start == 0), file.end * (stop == len(sizes))
+            placement = _Placement(file.name, offsets[start], before, file.blobs[start:stop], after)
             yield Task(
                 self.key(group, f"{file.name} {start}-{stop}"), placement, offsets[stop] - offsets[start]
             )
 
     def run(self, task: _Placement | JoinedIndex | dict[str, Any]) -> bool:
+        folders.look_again(self.job.out)
         if isinstance(task, _Placement):
             self._place(task)
             return True
@@ -78,23 +76,26 @@ class Gather(QueuedStage[Pipeline]):
             if isinstance(task, JoinedIndex):
                 task = {task.name: task.merge(self.job.store.read_all(task.blobs))}
             for name, content in task.items():
-                write_durably(partial_path(self.job.out / name), content() if callable(content) else content)
+                with self._open(name) as target:
+                    target.write(content() if callable(content) else content)
         return True
 
     def _place(self, placement: _Placement) -> None:
-        before, after = placement.ends or (b"", b"")
-        flags = os.O_WRONLY | (os.O_CREAT if placement.ends else 0)
-        with open(os.open(placement.path, flags, 0o666), "wb") as target:
+        with self._open(placement.name) as target:
             target.seek(placement.offset)
-            target.write(before)
+            target.write(placement.before)
             for blob in placement.blobs:
                 target.writelines(self.job.store.stream(blob))
-            target.write(after)
-            sync_file(target)
+            target.write(placement.after)
+
+    def _open(self, name: str) -> IO[bytes]:
+        descriptor = os.open(partial_path(self.job.out / name), os.O_WRONLY | os.O_DSYNC)
+        return open(descriptor, "wb", buffering=_BYTES_PER_WRITE)
 
     def combine(self, group: str, results: Results, unsaved: list[Any]) -> Iterator[Outcome]:
         out, outputs = self.job.out, self._outputs.pop(group)
-        for name in reversed(outputs.names):  # htslib warns of an index that is older than its file.
+        # htslib warns of an index that is older than its file. This also brings NFS's sizes up to date.
+        for name in reversed(outputs.names):
             os.utime(partial_path(out / name))
         for name in outputs.names:
             partial_path(out / name).replace(out / name)

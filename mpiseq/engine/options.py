@@ -53,4 +53,6 @@ class JobOptions(Options):
         type=values.seconds,
         help="a rank that is silent for longer is lost (default: %(default)s s)",
     )
-    restart: bool = option("--restart", default=False, help="discard the work and the outputs in OUT")
+    restart: bool = option(
+        "--restart", default=False, help="discard the work and outputs of what this call names"
+    )

@@ -21,6 +21,10 @@ class JoinedFile(NamedTuple):
     end: bytes = b""
     indexed_by: JoinedIndex | None = None
 
+    @property
+    def size(self) -> int:
+        return len(self.header) + sum(blob["size"] for blob in self.blobs) + len(self.end)
+
 
 @dataclass
 class Outputs:

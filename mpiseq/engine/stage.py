@@ -76,6 +76,13 @@ class Stage(Part[P], ABC):
         """In the order in which they run."""
         return type(cls.__name__, (cls,), {"kinds_of_steps": (*cls.kinds_of_steps, *kinds)})
 
+    def facts_of_input(self, group: str, results: Results) -> Settings:
+        """Like `facts`, but a group that has failed on its input starts over if these change."""
+        return {}
+
+    def check_input(self, group: str) -> None:
+        """On the root, before a group's work is discarded: raise InputError if it plainly cannot be redone."""
+
     def steps_of(self, kind: type[T]) -> list[T]:
         return [step for step in self.steps if step.is_used and isinstance(step, kind)]
 

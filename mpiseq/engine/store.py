@@ -16,6 +16,7 @@ from isal.isal_zlib import crc32
 
 from mpiseq.arrays import Bytes
 from mpiseq.errors import DamageError
+from mpiseq.system import folders
 from mpiseq.system.files import sync_file, sync_folder
 
 _READ_BYTES = 1 << 20
@@ -131,8 +132,11 @@ class Store:
 
     def open(self, blob: Blob) -> IO[bytes]:
         """The blob's file, at the blob's start, for content that carries its own checksums."""
+        path = self.folder / blob["file"]
+        if not path.exists():
+            folders.look_again(self.folder.parent, self.folder, path.parent)
         try:
-            file = (self.folder / blob["file"]).open("rb")
+            file = path.open("rb")
         except FileNotFoundError:
             raise self.damage(blob) from None
         file.seek(blob["offset"])

@@ -1,6 +1,6 @@
 """What the task queue carries."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypedDict
 
@@ -24,6 +24,10 @@ class Finished(TypedDict):
     outputs: dict[str, int]
     """The size of each file in OUT."""
     summary: dict[str, Any]
+
+
+Endings = Mapping[str, Mapping[str, Any] | str | None]
+"""For each sample, its outputs and summary, or the reason that it failed, or None while it is unfinished."""
 
 
 @dataclass(frozen=True)

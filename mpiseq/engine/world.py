@@ -15,6 +15,7 @@ import time
 import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from pathlib import Path
 from typing import Any, Literal, NoReturn, TypeVar
 
 import numpy as np
@@ -23,13 +24,12 @@ from mpiseq.arrays import I64, U8
 from mpiseq.engine import library
 from mpiseq.engine.post import Post
 from mpiseq.engine.pulse import Pulse
-from mpiseq.errors import Interrupted, MpiseqError, ResourceError, Signalled, Stopped
-from mpiseq.system import accounts
+from mpiseq.errors import DiskFull, Interrupted, MpiseqError, ResourceError, Signalled
+from mpiseq.system import accounts, checks, folders, launch
 
 T = TypeVar("T")
 
 ROOT = 0
-STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1)
 
 _FAILURE, _HALT, _QUIET, _RELEASE, _PULSE, _FIRST_FREE_CHANNEL = range(6)
 _BRANCHES = 32
@@ -64,9 +64,11 @@ def _place_in_tree(rank: int, size: int) -> tuple[int, list[range]]:
 
 
 class World:
-    def __init__(self, heartbeat_timeout: float) -> None:
+    def __init__(self, heartbeat_timeout: float, written: Sequence[Path] = ()) -> None:
+        """`written` are the folders that the job writes to."""
+        self._written = written
         self._signals: list[int] = []
-        for number in STOP_SIGNALS:
+        for number in launch.stop_signals():
             signal.signal(number, lambda received, _: self._signals.append(received))
         self._mpi = library.initialise()
         self._comm = self._mpi.COMM_WORLD
@@ -256,13 +258,15 @@ class World:
         elif isinstance(error, MemoryError):
             explained = ResourceError(f"out of memory {where}. Lower --memory, --threads or the rank count.")
         elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            explained = Stopped(
-                f"the disk is full {where}: {error}. Free some space; the same command resumes the job."
-            )
+            explained = DiskFull(f"{error}.")
         elif isinstance(error, OSError):
             explained = ResourceError(f"{error} {where}")
         else:
             explained = MpiseqError(f"unexpected {error!r} {where}. Run with --debug, and report the result.")
+        if isinstance(explained, DiskFull) and not explained.where:
+            disks = sorted(map(folders.disk_of, self._written), key=lambda disk: disk.free)
+            room = (f", with {checks.amount(disk.free)} free in {disk.folder}" for disk in disks)
+            explained.where = f" {where}{''.join(room)}"
         explained.trace = explained.trace or "".join(traceback.format_exception(error))
         return explained
 

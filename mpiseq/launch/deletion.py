@@ -10,10 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from mpiseq.engine.checkpoint import FILE_NAME, SECONDS_TO_WAIT_FOR_LOCK, Checkpoint
-from mpiseq.errors import MpiseqError, UsageError
+from mpiseq.engine.monitoring.status import note_stop, read_status
+from mpiseq.errors import MpiseqError, Signalled, UsageError
 from mpiseq.launch import slurm
 from mpiseq.launch.survey import survey
 from mpiseq.system.files import partial_path
+from mpiseq.system.stragglers import writes_to
 
 _SECONDS_TO_END = 120
 _STORE_FOLDER = "[0-9a-f]" * 12
@@ -26,6 +28,7 @@ def end_job(out: Path) -> str | None:
     is_submitted = any(job.name == slurm.job_name(out) for job in found.slurm_jobs)
     # Sooner than cancelling an allocation that the user may be working in.
     if status and not is_submitted and _holds(status.root_pid, out):
+        note_stop(out, status.launch, "`mpiseq delete`")
         with contextlib.suppress(ProcessLookupError):
             os.kill(status.root_pid, signal.SIGUSR1)
         deadline = time.monotonic() + _SECONDS_TO_END
@@ -46,6 +49,9 @@ def remove_intermediates(out: Path) -> int:
     if not (out / FILE_NAME).exists():
         return 0
     with contextlib.closing(Checkpoint(out, SECONDS_TO_WAIT_FOR_LOCK)):
+        if (status := read_status(out)) and status.state == "running":  # It was killed, or it would hold OUT.
+            status.end(Signalled("`mpiseq delete`"))
+            status.save(out)
         work = out / "work"
         folders = [path for path in work.glob(_STORE_FOLDER) if path.is_dir() and not path.is_symlink()]
         partials = [path for path in out.glob(partial_path(Path("*")).name) if path.is_file()]
@@ -74,10 +80,5 @@ def _cancel(out: Path, numbers: list[str]) -> str:
 
 
 def _holds(pid: int, out: Path) -> bool:
-    """Whether that process has OUT's checkpoint open for writing. Its number may have been reused."""
-    with contextlib.suppress(OSError):
-        for descriptor in Path(f"/proc/{pid}/fd").iterdir():
-            with contextlib.suppress(OSError):
-                if descriptor.samefile(out / FILE_NAME) and descriptor.lstat().st_mode & 0o200:
-                    return True
-    return False
+    """Its number alone may have been reused."""
+    return writes_to(Path("/proc", str(pid)), out / FILE_NAME)

@@ -5,15 +5,16 @@ import secrets
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from mpiseq.engine import library
-from mpiseq.engine.monitoring.status import Status, read_status
+from mpiseq.engine.monitoring.history import History
+from mpiseq.engine.monitoring.status import Status, note_stop, noted_stop, read_status
 from mpiseq.errors import MpiseqError, ResourceError, Signalled, Stopped
 from mpiseq.launch.launchers import Launcher
-from mpiseq.system import launch
+from mpiseq.system import launch, streams
 from mpiseq.system.children import child, kill_descendants
 from mpiseq.system.resources import out_of_memory_kills
 
@@ -29,7 +30,12 @@ class Supervision:
     heartbeat_timeout: float
 
 
-def supervise(launcher: Launcher, arguments: Sequence[str], options: Supervision) -> int:
+def supervise(
+    launcher: Launcher,
+    arguments: Sequence[str],
+    options: Supervision,
+    report_failure: Callable[[MpiseqError, History], None],
+) -> int:
     """Run `mpiseq ARGUMENTS` to its end, and return the job's exit status."""
     library.refuse_second_launcher()
     lost: list[Status] = []
@@ -37,6 +43,8 @@ def supervise(launcher: Launcher, arguments: Sequence[str], options: Supervision
         return _launch_until_done(launcher, arguments, options, lost)
     except MpiseqError as error:
         if lost:  # No rank is left to say how the job ended.
+            if lost[-1].speaks_for_out:
+                report_failure(error, History(options.out, lost[-1], None))
             lost[-1].end(error)
             lost[-1].save(options.out)
         raise
@@ -47,7 +55,7 @@ def _launch_until_done(
 ) -> int:
     """Adds to `lost` the last status of each launch that began its work and was lost."""
     stop_requests: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
+    for number in launch.stop_signals():
         signal.signal(number, lambda received, _: stop_requests.append(received))
     for relaunches in range(options.relaunches + 1):
         kills_before = out_of_memory_kills()
@@ -95,7 +103,11 @@ def _launch(
         return status if status and status.launch == name else None
 
     command = launcher.command([sys.executable, "-m", "mpiseq", *arguments], environment)
-    with child(command, stdin=subprocess.DEVNULL, env=environment) as process:
+    with (
+        streams.relayed(1) as stdout,
+        streams.relayed(2) as stderr,
+        child(command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, env=environment) as process,
+    ):
         last_update, quiet_seconds, stopping_seconds = None, 0.0, 0.0
         while not _has_exited(process):
             status = own_status()
@@ -105,6 +117,7 @@ def _launch(
             last_update = update
             if stop_requests:
                 if not stopping_seconds:
+                    note_stop(options.out, name, signal.Signals(stop_requests[0]).name)
                     # Every launcher forwards this one and waits; Open MPI's kills its ranks just after SIGTERM.
                     process.send_signal(signal.SIGUSR1)
                 stopping_seconds += _SECONDS_BETWEEN_LOOKS
@@ -115,6 +128,7 @@ def _launch(
             if quiet_seconds > patience or stopping_seconds > _SECONDS_OF_GRACE:
                 kill_descendants(process.pid)
                 process.kill()
+        noted_stop(options.out, name)  # No rank may have lived to take it.
         return process.returncode, own_status()
 
 

@@ -1,5 +1,6 @@
 """The state of the job in an OUT, from its files and Slurm's queue."""
 
+import socket
 import time
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -10,6 +11,7 @@ from mpiseq.engine.checkpoint import FILE_NAME, Ledger
 from mpiseq.engine.monitoring.status import Status, read_status
 from mpiseq.errors import ResourceError, Stopped, ToolError, UsageError
 from mpiseq.launch import slurm
+from mpiseq.system import locks
 
 State = Literal["queued", "running", "complete", "failed", "stopped", "lost"]
 
@@ -38,6 +40,8 @@ class Survey:
     slurm_jobs: list[slurm.QueuedJob] = field(default_factory=list)
     """Those that work on OUT, or will."""
     slurm_error: str | None = None
+    refusal: str | None = None
+    """The error of a later call, which changed nothing."""
 
     @property
     def is_active(self) -> bool:
@@ -56,7 +60,29 @@ def is_out(folder: Path) -> bool:
 def survey(out: Path) -> Survey:
     if not is_out(out):
         raise UsageError(f"{out} is not the output folder of an mpiseq job. Give the folder that -o named.")
-    status, submission = read_status(out), slurm.read_submission(out)
+    submission = slurm.read_submission(out)
+    status, refusal = _standing_status(out, submission)
+    return replace(_survey(out, status, submission), refusal=refusal)
+
+
+def _standing_status(out: Path, submission: slurm.Submission | None) -> tuple[Status | None, str | None]:
+    """And the error of a later call that was refused. That of a submitted job stands: nobody saw it end."""
+    status = read_status(out)
+    if not status:
+        return None, None
+    if status.state == "failed" and not (
+        status.speaks_for_out or (submission and submission.job == status.slurm_job)
+    ):
+        return status.earlier, status.error
+    is_here = status.state == "running" and status.hosts[:1] == [socket.gethostname()]
+    if is_here and locks.is_surely_free(out / FILE_NAME):
+        if read_status(out) != status:  # It has ended meanwhile.
+            return _standing_status(out, submission)
+        return replace(status, state="interrupted", error=f"its process {status.root_pid} has ended."), None
+    return status, None
+
+
+def _survey(out: Path, status: Status | None, submission: slurm.Submission | None) -> Survey:
     if submission and status and status.slurm_job != submission.job and status.started > submission.submitted:
         submission = None  # The job has since been run in another way.
     other_job = (
@@ -70,7 +96,7 @@ def survey(out: Path) -> Survey:
         jobs = slurm.queued_jobs(out, other_job)
     except (ToolError, ResourceError) as error:
         jobs, problem = [], error
-    status = read_status(out)  # Again, or a job that ended meanwhile would seem lost.
+    status, _ = _standing_status(out, submission)  # Again, or a job that ended meanwhile would seem lost.
     if submission and status and status.slurm_job != submission.job:
         status = None
     if not problem:
@@ -95,7 +121,8 @@ def _from_status(status: Status | None) -> Survey:
     silence = time.time() - status.updated
     if status.state == "running" and silence <= status.heartbeat_timeout:
         return Survey("running", False, None, status)
-    is_final = silence > _TIMEOUTS_UNTIL_RELAUNCH * status.heartbeat_timeout + _SECONDS_TO_START
+    is_over = status.state == "interrupted" and not status.may_relaunch
+    is_final = is_over or silence > _TIMEOUTS_UNTIL_RELAUNCH * status.heartbeat_timeout + _SECONDS_TO_START
     return Survey("lost", is_final, status.error or f"nothing has been heard for {silence:,.0f} s.", status)
 
 

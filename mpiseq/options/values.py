@@ -76,6 +76,20 @@ def input_path(text: str) -> Location:
     return reachable_path(found) if isinstance(found, Path) else found
 
 
+def small_input(text: str) -> Location:
+    """The same, for what may be read more than once. A pipe's content is kept for that."""
+    return input_path(text)
+
+
+def small_file(text: str) -> Path:
+    """The same, but no URL."""
+    return reachable_path(Path(text))
+
+
+OF_SMALL_INPUTS = (small_input, small_file)
+OF_INPUTS = (location, input_path, *OF_SMALL_INPUTS)
+
+
 def destination(text: str) -> Location:
     """A folder, or a URL that can be written to."""
     found = location(text)

@@ -1,24 +1,26 @@
 """Ending a job: the report, the upload, and last of all run.json."""
 
+import contextlib
 import json
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from mpiseq.engine.driver import Driver
 from mpiseq.engine.job import Job
+from mpiseq.engine.monitoring.history import History
 from mpiseq.engine.stage import Pipeline
+from mpiseq.engine.tasks import Endings
+from mpiseq.errors import MpiseqError, UsageError
 from mpiseq.pipelines import upload
 from mpiseq.pipelines.transfer import ResultOptions
 from mpiseq.report import run_json
-from mpiseq.report.summary import closing_summary, files_summary
+from mpiseq.report.summary import closing_summary
 from mpiseq.storage import remote
 from mpiseq.storage.urls import redact
-from mpiseq.system.files import publish
-
-Endings = Mapping[str, Mapping[str, Any] | str]
-"""Each sample's outputs and summary, or the reason that it failed."""
+from mpiseq.system.files import partial_path, publish
 
 
 def close_out(
@@ -26,17 +28,18 @@ def close_out(
     pipeline: Pipeline,
     options: Mapping[str, Any],
     tools: Mapping[str, str],
-    files: Endings | None = None,
+    summarise: Callable[[Mapping[str, Any], Path], str] = closing_summary,
 ) -> None:
-    """All ranks call this together. A job on files gives their endings, in place of its groups'."""
+    """All ranks call this together."""
     job, destination = driver.job, pipeline.chosen[ResultOptions].results
     endings: Endings = {}
-    if job.world.is_root:
-        endings = files or {
-            g: driver.checkpoint.finished(g) or str(driver.failures[g]) for g in driver.groups
-        }
-        _write_report(job, tools, endings, is_of_files=bool(files))
-    names = [name for ending in endings.values() if not isinstance(ending, str) for name in ending["outputs"]]
+    if history := job.monitor.history:
+        job.monitor.begin()
+        endings = driver.endings()
+        # A finished job's report is left alone, or made again if it is missing.
+        if not all((job.out / name).exists() for name in (run_json.REPORT_NAME, run_json.FILE_NAME)):
+            job.threads.run(lambda: _write_report(job.out, history, endings, tools))
+    names = [name for ending in endings.values() if isinstance(ending, Mapping) for name in ending["outputs"]]
     names.append(run_json.REPORT_NAME)
     uploading = upload.Upload(pipeline, destination, names) if destination else None
     if uploading:
@@ -46,30 +49,37 @@ def close_out(
         return
     if (job.out / run_json.FILE_NAME).exists():
         job.progress.say(
-            f"Nothing {'else ' if destination else ''}to do: {job.out} is complete. Use --restart to make it again."
+            f"Nothing {'else ' if destination else ''}to do: {job.out} is complete. "
+            "--restart would discard the results of all that this call names, and make them again."
         )
     else:
         run = _write_run_json(job, options, tools, endings)
-        job.progress.say((files_summary if files else closing_summary)(run, job.out))
+        job.progress.say(summarise(run, job.out))
     if uploading:
         job.threads.run(lambda: _mark_complete(driver, uploading))
 
 
-def _write_report(job: Job, tools: Mapping[str, str], endings: Endings, *, is_of_files: bool) -> None:
-    """A finished job's report is left alone, or made again if it is missing."""
-    path, history = job.out / run_json.REPORT_NAME, job.monitor.history
-    if path.exists() and (job.out / run_json.FILE_NAME).exists():
+def report_failure(out: Path, error: MpiseqError, history: History, endings: Endings | None = None) -> None:
+    """Of a job that stops or fails before its end. A wrong call that did no work needs none."""
+    if (out / run_json.FILE_NAME).exists() or (isinstance(error, UsageError) and not history.current.stages):
         return
-    assert history
+    with contextlib.suppress(OSError):  # A full disk may be the very cause.
+        try:
+            _write_report(out, history, endings or {}, {}, error)
+        finally:
+            partial_path(out / run_json.REPORT_NAME).unlink(missing_ok=True)
+
+
+def _write_report(
+    out: Path, history: History, endings: Endings, tools: Mapping[str, str], error: MpiseqError | None = None
+) -> None:
+    from mpiseq.report import page  # Only the root pays for importing Jinja2.
+
     history.current.seconds = time.time() - history.current.started
-    command, versions = list(map(redact, sys.argv[1:])), run_json.versions(tools)
-
-    def write() -> None:
-        from mpiseq.report import page  # Only the root pays for importing Jinja2.
-
-        publish(path, page.render(page.Report(endings, command, versions, history.launches, is_of_files)))
-
-    job.threads.run(write)
+    report = page.Report(
+        endings, list(map(redact, sys.argv[1:])), run_json.versions(tools), history.launches, error
+    )
+    publish(out / run_json.REPORT_NAME, page.render(report))
 
 
 def _write_run_json(

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from mpiseq.engine.checkpoint import Basis, Ledger
 from mpiseq.engine.driver import BAD_INPUT, Driver, bases_of
+from mpiseq.engine.job import Job
 from mpiseq.engine.stage import Pipeline
 from mpiseq.engine.tasks import Key
 from mpiseq.errors import InputError, UsageError
@@ -16,6 +18,8 @@ from mpiseq.system.files import partial_path
 
 _JOB = "/job"
 """Like every group that is not a sample, it has a slash in its name."""
+_RESTART = "restart"
+_NAMES_LISTED = 12
 
 Names = Callable[[str], list[str]]
 """The files in OUT that may be a group's."""
@@ -32,32 +36,67 @@ def open_out(
     job, driver.groups = driver.job, groups
     if not job.world.is_root:
         return
+    checkpoint = driver.checkpoint
     _check_names(groups, possible_names)
-    # Nothing is deleted until the inputs have been found. That may have to wait for a server.
+    restarts = is_to_restart(driver)
     bases_for, found = job.threads.run(partial(bases_of, pipeline.stages)), {}
+
+    def look_at(group: str) -> dict[str, Basis]:
+        """Nothing is deleted until the input has been found. That may have to wait for a server."""
+        if restarts or lost_outputs(job.out, checkpoint, group):
+            pipeline.stages[0].check_input(group)
+        return bases_for(group, driver.results(group))
+
     for group in groups:
         try:
-            found[group] = job.threads.run(partial(bases_for, group))
+            found[group] = job.threads.run(partial(look_at, group))
         except InputError as error:
+            if restarts and checkpoint.knows(
+                group
+            ):  # It would stay as it was, among results of other options.
+                raise
             driver.fail(group, error)
-    restart_if_asked(driver, list(found), [*pipeline.chosen.input_files, *inputs], possible_names)
+    if restarts:
+        _start_over(driver, list(found), [*pipeline.chosen.input_files, *inputs], possible_names)
     for group, bases in found.items():
-        refuse_unknown_outputs(job.out, driver.checkpoint, group, possible_names)
+        refuse_unknown_outputs(job.out, checkpoint, group, possible_names)
         _check_group(driver, group, bases)
-    if not (all(map(driver.checkpoint.finished, groups)) and run_json.is_complete(job.out)):
-        run_json.withdraw(job.out)
+    if driver.failures or not (all(map(checkpoint.finished, groups)) and run_json.is_complete(job.out)):
+        begin_work(job)
 
 
-def restart_if_asked(
-    driver: Driver, groups: Sequence[str], inputs: Sequence[Path], possible_names: Names
-) -> None:
-    """On the root. Once per command, or each relaunch would undo the last."""
-    job, restart = driver.job, Key(_JOB, "restart", launch.command_name())
-    if job.options.restart and restart.task not in driver.results(_JOB)[restart.stage]:
-        job.threads.run(partial(_start_over, driver, groups, inputs, possible_names))
-        driver.checkpoint.record(restart, None)
-        if job.monitor.history:
-            job.monitor.history.forget_earlier()
+def begin_work(job: Job) -> None:
+    """Until now, a failure has left OUT as it was. What tells of its earlier state goes."""
+    job.monitor.begin()
+    run_json.withdraw(job.out)
+
+
+def is_to_restart(driver: Driver) -> bool:
+    """Once per command, or each relaunch would undo the last."""
+    return driver.job.options.restart and launch.command_name() not in driver.results(_JOB)[_RESTART]
+
+
+def remove_outputs(job: Job, names: Mapping[str, Sequence[str]], inputs: Iterable[Path]) -> None:
+    """For --restart, by whose they are. They go first, so that none can be taken for a result of the new job."""
+    all_names = [run_json.FILE_NAME, run_json.REPORT_NAME, *chain.from_iterable(names.values())]
+    if needed := {(job.out / name).resolve() for name in all_names} & {path.resolve() for path in inputs}:
+        raise UsageError(f"--restart would delete {min(needed)}, which this job reads. Use another OUT.")
+    begin_work(job)
+    for owner, own in names.items():
+        if present := job.threads.run(partial(_remove, job.out, own)):
+            job.progress.say(f"--restart removed the outputs of {owner}: {listed(present)}.")
+
+
+def note_restart(driver: Driver) -> None:
+    driver.checkpoint.forget(_JOB)
+    driver.checkpoint.record(Key(_JOB, _RESTART, launch.command_name()), None)
+    if history := driver.job.monitor.history:
+        history.forget_earlier()
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f", and {len(names) - _NAMES_LISTED:,} more" if len(names) > _NAMES_LISTED else ""
+    return ", ".join(names[:_NAMES_LISTED]) + more
 
 
 def unknown_output(path: Path) -> UsageError:
@@ -103,40 +142,54 @@ def _check_names(groups: Sequence[str], possible_names: Names) -> None:
 
 def _check_group(driver: Driver, group: str, bases: Mapping[str, Basis]) -> None:
     job, checkpoint = driver.job, driver.checkpoint
-
-    def forget() -> None:
-        checkpoint.forget(group)
-        job.threads.run(partial(job.store.remove_group, group))
-
-    try:
-        if revised := checkpoint.agree(group, bases):
-            job.progress.say(f"An upgrade has changed the {revised} stage; redoing {group} from there.")
-            if revised == next(iter(bases)):
-                forget()  # With what was noted of its input.
-    except UsageError:
-        if checkpoint.finished(group) or not checkpoint.results(group, BAD_INPUT[0]):
-            raise
+    has_failed = bool(checkpoint.results(group, BAD_INPUT[0]))
+    if has_failed and not checkpoint.finished(group) and checkpoint.has_other_input(group, bases):
         job.progress.say(f"{group} failed on its input, which has changed since; starting it over.")
-        forget()
-        checkpoint.agree(group, bases)
+        _forget(driver, group)
+    if revised := checkpoint.agree(group, bases):
+        job.progress.say(f"An upgrade has changed the {revised} stage; redoing {group} from there.")
+        if revised == next(iter(bases)):
+            _forget(driver, group)  # With what was noted of its input.
+    if has_failed:  # If it fails again, that is noted again.
+        checkpoint.forget(group, [BAD_INPUT[0]])
     if lost := lost_outputs(job.out, checkpoint, group):
         job.progress.warn(f"{lost[0]} is missing from {job.out}; redoing {group}.")
-        forget()
+        _forget(driver, group)
+
+
+def _forget(driver: Driver, group: str) -> None:
+    begin_work(driver.job)
+    driver.checkpoint.forget(group)
+    driver.job.threads.run(partial(driver.job.store.remove_group, group))
 
 
 def _start_over(driver: Driver, given: Sequence[str], inputs: Sequence[Path], possible_names: Names) -> None:
-    """Outputs go first, so that none can be taken for a result of the new job."""
-    out, checkpoint = driver.job.out, driver.checkpoint
-    groups = {key.group for key, _ in checkpoint.items()} | set(given)
-    outputs = [out / run_json.FILE_NAME, out / run_json.REPORT_NAME]
-    for group in (group for group in groups if "/" not in group):
+    job, checkpoint = driver.job, driver.checkpoint
+
+    def names_of(group: str) -> list[str]:
         made = checkpoint.finished(group)
-        outputs += [out / name for name in [*possible_names(group), *(made["outputs"] if made else [])]]
-    if needed := {path.resolve() for path in outputs} & {path.resolve() for path in inputs}:
-        raise UsageError(f"--restart would delete {min(needed)}, which this job reads. Use another OUT.")
-    for path in outputs:
-        path.unlink(missing_ok=True)
-        partial_path(path).unlink(missing_ok=True)
-    for group in groups:
-        driver.job.store.remove_group(group)
-    checkpoint.clear()
+        return [*(made["outputs"] if made else []), *possible_names(group)]
+
+    saved, named = checkpoint.groups, set(given)
+    others = [group for group in saved if group not in named and "/" not in group]
+    theirs = {name for group in others if (made := checkpoint.finished(group)) for name in made["outputs"]}
+    own = {group: [name for name in dict.fromkeys(names_of(group)) if name not in theirs] for group in given}
+    remove_outputs(job, own, inputs)
+    if unfinished := [group for group in saved if group in named and not checkpoint.finished(group)]:
+        job.progress.say(f"--restart removed the saved work of {listed(unfinished)}.")
+    for group in {*saved, *given} - {*others}:
+        _forget(driver, group)
+    if others:
+        job.progress.say(f"--restart left alone what the call does not name: {listed(others)}.")
+    else:
+        checkpoint.clear()
+    note_restart(driver)
+
+
+def _remove(out: Path, names: Sequence[str]) -> list[str]:
+    """Returns those that were there."""
+    present = [name for name in names if (out / name).exists()]
+    for name in names:
+        (out / name).unlink(missing_ok=True)
+        partial_path(out / name).unlink(missing_ok=True)
+    return present

@@ -12,10 +12,11 @@ from dataclasses import dataclass, replace
 
 from mpiseq.engine.monitoring.progress import Meter, Progress
 from mpiseq.errors import MpiseqError, UsageError
+from mpiseq.formats.fastq.checks import check_start, warnings_of_empty_lanes
 from mpiseq.formats.fastq.files import file_sizes, lane_stamp
 from mpiseq.formats.fastq.reads import Chunk
 from mpiseq.formats.fastq.split import MANIFEST, ChunkFile, Manifest, NoManifest, SplitLane, read_manifest
-from mpiseq.formats.fastq.stream import stream_chunks
+from mpiseq.formats.fastq.stream import NoReads, stream_chunks
 from mpiseq.formats.sheet.samples import Lane, Sample
 from mpiseq.storage import remote
 from mpiseq.storage.urls import Location
@@ -48,13 +49,22 @@ def split_reads(samples: Sequence[Sample], options: SplitOptions, progress: Prog
             )
         progress.say(f"Nothing to do: {out} is complete. Use --restart to make it again.")
         return
+    for sample in samples if old else ():  # Before anything is removed.
+        check_start(sample, options.chunk_bases, options.quality_offset)
     with _published(manifest, out):
         if old:
             progress.say(f"Replacing the {'' if old.state == 'complete' else 'unfinished '}split in {out}.")
             _remove_chunks(old, out)
         with progress.meter("split", None if None in sizes else sum(filter(None, sizes)), "reads") as meter:
-            for number, lane in enumerate(lanes):
-                _split_lane(lane, number, manifest, options, meter)
+            numbers = itertools.count()
+            for sample in samples:
+                empty = [
+                    lane
+                    for lane in sample.lanes
+                    if not _split_lane(lane, next(numbers), manifest, options, meter)
+                ]
+                for warning in warnings_of_empty_lanes(sample, empty):
+                    progress.warn(warning)
     reads, chunks = sum(lane.reads for lane in manifest.lanes), sum(lane.chunks for lane in manifest.lanes)
     progress.say(f"Wrote {reads:,} reads in {chunks:,} chunks to {out}. Give that to a job as --chunks.")
 
@@ -130,7 +140,8 @@ def _published(manifest: Manifest, out: Location) -> Iterator[None]:
     manifest.write(out)
 
 
-def _split_lane(lane: Lane, number: int, manifest: Manifest, options: SplitOptions, meter: Meter) -> None:
+def _split_lane(lane: Lane, number: int, manifest: Manifest, options: SplitOptions, meter: Meter) -> int:
+    """Returns its reads."""
     entry = manifest.lanes[number]
     pending: deque[tuple[Future[int], int]] = deque()
     failures: list[BaseException] = []
@@ -156,6 +167,7 @@ def _split_lane(lane: Lane, number: int, manifest: Manifest, options: SplitOptio
                 room.release()
 
     with (
+        contextlib.suppress(NoReads),
         ThreadPoolExecutor(options.threads, "split") as pool,
         contextlib.closing(stream_chunks(lane, options.chunk_bases)) as chunks,
     ):
@@ -169,3 +181,4 @@ def _split_lane(lane: Lane, number: int, manifest: Manifest, options: SplitOptio
     if failures:
         raise failures[0]
     entry.complete = True
+    return entry.reads

@@ -10,6 +10,7 @@ from mpiseq.report import run_json
 from mpiseq.storage import remote
 from mpiseq.storage.object_stores import Status
 from mpiseq.storage.urls import Location
+from mpiseq.system import folders
 
 GROUP = "/results"
 
@@ -28,6 +29,7 @@ class Upload(QueuedStage[Pipeline]):
         return copy is None or receipt != self._receipt(name, copy)
 
     def plan(self, group: str, results: Results) -> Iterator[Task]:
+        folders.look_again(self.job.out)
         sizes = {
             name: (self.job.out / name).stat().st_size
             for name in self._names
@@ -39,6 +41,7 @@ class Upload(QueuedStage[Pipeline]):
             yield Task(self.key(group, name), name, sizes[name])
 
     def run(self, name: str) -> dict[str, Any]:
+        folders.look_again(self.job.out)
         try:
             return self._receipt(name, remote.write_file(self.destination / name, self.job.out / name))
         except InputError as error:  # No sample is at fault, so the job ends.

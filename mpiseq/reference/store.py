@@ -1,7 +1,6 @@
 """Folders that outlive a job: where they go, and how they appear once and whole."""
 
 import contextlib
-import fcntl
 import json
 import os
 import shutil
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from mpiseq.errors import ResourceError
+from mpiseq.system import locks
 from mpiseq.system.files import sync_file
 
 Progress: TypeAlias = Callable[[str, int, int], None]
@@ -141,11 +141,11 @@ def publish(folder: Path, fill: Callable[[Path], dict[str, Any]], progress: Prog
 
 @contextlib.contextmanager
 def _lock(path: Path, progress: Progress) -> Iterator[None]:
-    with path.open("a") as file:
+    with contextlib.ExitStack() as held:
         try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+            held.enter_context(locks.exclusive(path, patience=0))
+        except locks.Busy:
             progress("waiting for another job's index", 0, 1)
-            fcntl.flock(file, fcntl.LOCK_EX)
+            held.enter_context(locks.exclusive(path))
             progress("waiting for another job's index", 1, 1)
         yield

@@ -19,7 +19,7 @@ def overview(found: Survey, finished_tasks: Mapping[str, int]) -> dict[str, Any]
     is_live = found.state == "running" and status is not None and status.state == "running"
     latest = {stage.name: stage for stage in status.stages} if status else {}
     # The checkpoint also holds notes that are no stage to the user.
-    notes = ("claim", "stream", "pipe", "restart")
+    notes = ("claim", "stream", "pipe", "restart", "failure")
     names = dict.fromkeys([*latest, *(name for name in finished_tasks if name not in notes)])
     stages = [_stage(name, latest.get(name), finished_tasks.get(name), is_live) for name in names]
     return {
@@ -27,6 +27,7 @@ def overview(found: Survey, finished_tasks: Mapping[str, int]) -> dict[str, Any]
         "state": found.state,
         "final": found.is_final,
         "detail": found.detail,
+        "refused_call": found.refusal,
         "hosts": status.hosts if status else [],
         "window": status.window if status and found.state != "complete" else None,
         "stages": stages,
@@ -40,6 +41,8 @@ def as_text(view: Mapping[str, Any]) -> str:
     lines = [f"{view['state']}: {view['detail']}" if view["detail"] else view["state"]]
     if view["state"] == "lost":
         lines.append("The same command resumes it." if view["final"] else "A new launch may follow.")
+    if view["refused_call"]:
+        lines.append(f"A later call changed nothing, as it was refused: {view['refused_call']}")
     for job in view["slurm_jobs"]:
         reason = f" ({job['reason']})" if job["reason"] != "None" else ""
         lines.append(f"Slurm job {job['id']}: {job['state'].lower()}{reason}")

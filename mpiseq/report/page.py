@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 import jinja2
 
 from mpiseq.engine.monitoring.history import Launch
+from mpiseq.engine.tasks import Endings
+from mpiseq.errors import MpiseqError, Stopped
 from mpiseq.report import charts, figures, timeline, units
 from mpiseq.report.run_json import PLOTS
 
@@ -19,6 +21,12 @@ MOST_SAMPLES = 1000
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _LONGEST_TEXT = 2000
+_OF_CALLS = "reads", "Variant calling", figures.OF_READS
+_BY_COMMAND = {
+    "map": ("files", "Batch of files", figures.OF_FILES),
+    "blast": ("search", "BLAST search", figures.OF_SEARCHES),
+    "align": ("reads", "Alignment", figures.OF_READS),
+}
 
 
 class Sample(NamedTuple):
@@ -40,26 +48,20 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True)
 class Report:
-    outcomes: Mapping[str, Mapping[str, Any] | str]
-    """Each sample's outputs and summary, or the reason that it failed."""
+    outcomes: Endings
     command: Sequence[str]
     versions: Mapping[str, str]
     launches: Sequence[Launch]
-    is_of_files: bool = False
+    error: MpiseqError | None = None
+    """What ended the job early."""
 
 
 def render(report: Report) -> bytes:
-    samples = [Sample.of(*entry) for entry in report.outcomes.items()]
+    samples = [Sample.of(name, outcome) for name, outcome in report.outcomes.items() if outcome is not None]
     failed = [sample for sample in samples if sample.error is not None]
     shown = [*failed, *(sample for sample in samples if sample.error is None)][:MOST_SAMPLES]
     summaries = [sample.summary for sample in samples]
-    if report.is_of_files:
-        kind, title, wanted = "files", "Batch of files", list(figures.OF_FILES)
-    elif any("batches" in summary for summary in summaries):
-        kind, title, wanted = "search", "BLAST search", list(figures.OF_SEARCHES)
-    else:
-        is_called = any("variants" in summary for summary in summaries)
-        kind, title, wanted = "reads", "Variant calling" if is_called else "Alignment", list(figures.OF_READS)
+    kind, title, wanted = _BY_COMMAND.get(report.command[0], _OF_CALLS)
     script = (_TEMPLATES / "sorting.js").read_text("utf-8")
     page = (
         _environment()
@@ -68,9 +70,12 @@ def render(report: Report) -> bytes:
             kind=kind,
             title=title,
             total=len(samples),
+            unfinished=len(report.outcomes) - len(samples),
+            error=report.error and str(report.error),
+            is_stopped=isinstance(report.error, Stopped),
             failed=len(failed),
             samples=shown,
-            figures=figures.known(wanted, summaries),
+            figures=figures.known(list(wanted), summaries),
             launches=report.launches,
             timelines=[timeline.lay_out(launch) for launch in report.launches],
             command=shlex.join(["mpiseq", *report.command]),

@@ -13,6 +13,7 @@ from typing import Any
 from mpiseq import __version__
 from mpiseq.engine import library
 from mpiseq.engine.job import Job
+from mpiseq.engine.tasks import Endings
 from mpiseq.storage.urls import redact
 from mpiseq.system import launch
 
@@ -27,9 +28,8 @@ def describe_run(
     job: Job,
     options: Mapping[str, Any],
     tools: Mapping[str, str],
-    samples: Mapping[str, Mapping[str, Any] | str],
+    samples: Endings,
 ) -> dict[str, Any]:
-    """A sample is given by its outputs and summary, or by the reason that it failed."""
     seconds_to_start = max(0, job.started - launch.began())  # The launcher, Python and MPI.
     first_aligned = job.timings["align"].first_result_seconds if "align" in job.timings else None
     described = {
@@ -37,6 +37,7 @@ def describe_run(
         if isinstance(result, str)
         else {"state": "complete", "outputs": sorted(result["outputs"]), **result["summary"]}
         for name, result in samples.items()
+        if result is not None
     }
     for sample in described.values():
         sample.pop(PLOTS, None)

@@ -4,7 +4,6 @@ What a server refuses is an InputError. A server that stays away stops the job, 
 """
 
 import contextlib
-import fcntl
 import filecmp
 import hashlib
 import io
@@ -19,6 +18,7 @@ from typing import Any, TypeVar
 from mpiseq.errors import InputError, Stopped, UsageError
 from mpiseq.storage.object_stores import Changed, ObjectStore, Refused, Status, Unavailable, store_for
 from mpiseq.storage.urls import Location, Url
+from mpiseq.system import locks
 from mpiseq.system.files import partial_path, publish, sync_file, sync_folder
 
 T = TypeVar("T")
@@ -117,9 +117,7 @@ def _fetch_file(url: Url, status: Status, path: Path, progress: Callable[[str, i
     if is_there():
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    with (path.parent / ".lock").open("a") as lock:
-        with contextlib.suppress(OSError):  # Lustre may be mounted without locks.
-            fcntl.flock(lock, fcntl.LOCK_EX)
+    with locks.exclusive(path.parent / ".lock"):
         if is_there():
             return
         with Download(url, status) as source:

@@ -1,7 +1,7 @@
 """Child processes that die with their rank."""
 
 import contextlib
-import ctypes
+import functools
 import os
 import re
 import shlex
@@ -14,12 +14,17 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from mpiseq.errors import MpiseqError, ResourceError, Stopped, ToolError
+from mpiseq.errors import DiskFull, MpiseqError, ResourceError, ToolError
 from mpiseq.system.resources import out_of_memory_kills
+from mpiseq.system.stragglers import Stragglers
 
-_PR_SET_PDEATHSIG = 1
 _STDERR_TAIL_BYTES = 2000
-_prctl = ctypes.CDLL(None).prctl
+# Each line lists the process groups that are running. The input ends when this process does, however that happens.
+_WATCHDOG = """
+trap '' HUP INT TERM USR1
+while read -r line; do groups=$line; done
+[ -z "$groups" ] || kill -s KILL -- $groups
+"""
 
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|cannot allocate memory|fail(ed)? to allocate|bad_alloc|MemoryError", re.IGNORECASE
@@ -33,27 +38,36 @@ _kills_at_start = out_of_memory_kills()
 
 
 @contextlib.contextmanager
-def child(command: Sequence[str | Path], **popen_options: Any) -> Iterator[subprocess.Popen[bytes]]:
+def child(
+    command: Sequence[str | Path], output: Path | None = None, /, **popen_options: Any
+) -> Iterator[subprocess.Popen[bytes]]:
     """Run a program for the length of a `with` block, without a shell.
 
-    The kernel kills it when the calling thread ends, so it cannot outlive its rank. It has its own
-    session, so signals meant for the launcher's process group do not reach it.
+    It cannot outlive its rank. It has its own session, so signals meant for the launcher's process group do not
+    reach it. Give no `preexec_fn`: that takes a real fork(), on which libfabric's EFA provider aborts.
+
+    With the `output` of a user's command, the block ends only once nothing that it started writes that file.
     """
-    parent = os.getpid()
+    with contextlib.ExitStack() as stack:
+        if stragglers := output and stack.enter_context(contextlib.closing(Stragglers(output))):
+            popen_options["pass_fds"] = [stragglers.inherited]
+        process = stack.enter_context(_watched(command, popen_options))
+        yield process
+        if stragglers:
+            stragglers.wait(process)
 
-    def die_with_parent() -> None:
-        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        if os.getppid() != parent:
-            os._exit(1)
 
+@contextlib.contextmanager
+def _watched(command: Sequence[str | Path], options: dict[str, Any]) -> Iterator[subprocess.Popen[bytes]]:
+    with _running_lock:
+        _watchdog()
     try:
-        process = subprocess.Popen(
-            command, start_new_session=True, preexec_fn=die_with_parent, **popen_options
-        )
+        process = subprocess.Popen(command, start_new_session=True, **options)
     except (FileNotFoundError, PermissionError) as error:
         raise ResourceError(f"cannot run {command[0]}: {error.strerror}") from error
     with _running_lock:
         _running[process] = threading.get_ident()
+        _tell_watchdog()
     try:
         with process:
             try:
@@ -63,6 +77,27 @@ def child(command: Sequence[str | Path], **popen_options: Any) -> Iterator[subpr
     finally:
         with _running_lock:
             del _running[process]
+            _tell_watchdog()
+
+
+@functools.cache
+def _watchdog() -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        ["/bin/sh", "-c", _WATCHDOG],
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+        start_new_session=True,
+    )
+
+
+def _tell_watchdog() -> None:
+    pipe = _watchdog().stdin
+    assert pipe
+    with contextlib.suppress(BrokenPipeError):  # It is being killed along with the job.
+        pipe.write(" ".join(f"-{process.pid}" for process in _running).encode() + b"\n")
 
 
 def cpu_seconds() -> float:
@@ -79,14 +114,17 @@ def cpu_seconds() -> float:
     )
 
 
-def run_tool(command: Sequence[str | Path], stdin: bytes = b"", **popen_options: Any) -> bytes:
+def run_tool(
+    command: Sequence[str | Path], stdin: bytes = b"", output: Path | None = None, **popen_options: Any
+) -> bytes:
     """Run a program to its end and return its standard output. A failure raises ToolError."""
     options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, **popen_options}
-    with tempfile.TemporaryFile() as stderr, child(command, stderr=stderr, **options) as process:
-        output, _ = process.communicate(stdin)
+    with tempfile.TemporaryFile() as stderr:
+        with child(command, output, stderr=stderr, **options) as process:
+            said, _ = process.communicate(stdin)
         if process.returncode:
             raise tool_failure(command, process.returncode, stderr)
-    return output
+    return said
 
 
 def tool_failure(command: Sequence[str | Path], status: int, stderr: IO[bytes]) -> MpiseqError:
@@ -103,7 +141,7 @@ def tool_failure(command: Sequence[str | Path], status: int, stderr: IO[bytes]) 
     ):
         return ResourceError(f"out of memory: {message}\nRun fewer ranks or threads, or ask for more memory.")
     if any(map(_DISK_FULL.search, last_lines)):
-        return Stopped(f"the disk is full: {message}\nFree some space; the same command resumes the job.")
+        return DiskFull(message)
     return ToolError(message)
 
 
@@ -111,7 +149,7 @@ def kill_children_of(thread: int) -> None:
     with _running_lock:
         for process, starter in _running.items():
             if starter == thread:
-                _kill(process)
+                _kill_unfinished(process)
 
 
 def kill_descendants(pid: int) -> None:
@@ -127,10 +165,15 @@ def kill_descendants(pid: int) -> None:
 def kill_all() -> None:
     with _running_lock:
         for process in _running:
-            _kill(process)
+            _kill_unfinished(process)
+
+
+def _kill_unfinished(process: subprocess.Popen[bytes]) -> None:
+    if process.returncode == 0:  # What it left running may not have finished its output.
+        process.returncode = -signal.SIGKILL
+    _kill(process)
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:
-    if process.returncode is None:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)

@@ -59,6 +59,13 @@ def marked(folder: Path) -> Iterator[Path]:
         mark.unlink(missing_ok=True)
 
 
+def look_again(*folders: Path) -> None:
+    """Learn of the names that other hosts have changed. Opening a folder makes NFS ask the server about it."""
+    for folder in folders:
+        with contextlib.suppress(OSError):
+            os.scandir(folder).close()
+
+
 def comes_into_view(path: Path) -> bool:
     """Whether this host sees a file that another has just made."""
     deadline = time.monotonic() + _SECONDS_OF_CACHING
@@ -66,8 +73,7 @@ def comes_into_view(path: Path) -> bool:
         nearest = nearest_existing(path)
         if _filesystem(nearest) in _LOCAL_FILESYSTEMS or time.monotonic() > deadline:
             return False
-        with contextlib.suppress(OSError):
-            os.scandir(nearest).close()  # Opening a folder makes NFS ask the server whether it has changed.
+        look_again(nearest)
         time.sleep(_SECONDS_BETWEEN_LOOKS)
     return True
 

@@ -3,9 +3,13 @@
 import os
 import re
 import secrets
+import signal
 import sys
+import tempfile
 import time
 from pathlib import Path
+
+from mpiseq.errors import InputError
 
 _STARTER = "MPISEQ_STARTER"
 _LAUNCH = "MPISEQ_LAUNCH"
@@ -14,6 +18,13 @@ COMMAND = "MPISEQ_COMMAND"
 _RELAUNCH = "MPISEQ_RELAUNCH"
 _TERMINAL = "MPISEQ_TERMINAL"
 _BEGAN = "MPISEQ_LAUNCH_BEGAN"
+_MOST_BYTES_KEPT = 1 << 30
+
+
+def stop_signals() -> list[signal.Signals]:
+    """Those that stop a job in good order. Under nohup, the terminal's closing is none."""
+    is_detached = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    return [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, *([] if is_detached else [signal.SIGHUP])]
 
 
 def variables_for_ranks(launch: str, is_relaunch: bool) -> dict[str, str]:
@@ -68,3 +79,16 @@ def reachable_path(path: Path) -> Path:
     if descriptor := re.fullmatch(r"/(?:dev|proc/self)/fd/(\d+)", text):
         return Path("/proc", os.environ.get(_STARTER, "self"), "fd", descriptor[1])
     return path
+
+
+def keep_if_piped(path: Path) -> None:
+    """Put a copy in the place of this process's pipe, so that any rank or launch can read it from the start."""
+    if path.parent != Path("/proc/self/fd") or not path.is_fifo():
+        return
+    with open(int(path.name), "rb", closefd=False) as pipe, tempfile.TemporaryFile() as copy:
+        while block := pipe.read(1 << 20):
+            copy.write(block)
+            if copy.tell() > _MOST_BYTES_KEPT:
+                raise InputError(f"the pipe {path} holds over {_MOST_BYTES_KEPT >> 30} GiB. Give a file.")
+        copy.flush()
+        os.dup2(copy.fileno(), pipe.fileno())

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from mpiseq.errors import ResourceError
+from mpiseq.system import locks
 from mpiseq.system.files import sync_file
 
 _FORMAT_VERSION = 1
@@ -54,9 +55,9 @@ def node_copy(originals: Sequence[Original], scratch: Path) -> Iterator[NodeCopy
     identity = json.dumps(sorted(originals), default=str).encode()
     folder = copies / f"{hashlib.sha256(identity).hexdigest()[:32]}.v{_FORMAT_VERSION}"
     with contextlib.ExitStack() as use:
-        with _locked(copies / ".turn", fcntl.LOCK_EX):
+        with locks.exclusive(copies / ".turn"):
             folder.mkdir(exist_ok=True)
-            use.enter_context(_locked(folder / _IN_USE, fcntl.LOCK_SH))
+            locks.flock(use.enter_context((folder / _IN_USE).open("a+b")), fcntl.LOCK_SH)
             (folder / _IN_USE).touch()
             warnings = _bring_up_to_date(folder, originals)
         yield NodeCopy(folder, warnings)
@@ -135,14 +136,10 @@ def _checksum(path: Path, copy_to: IO[bytes] | None = None) -> int:
 def _make_room(copies: Path, size: int) -> bool:
     """Remove the unused folders that are old, and more of them, oldest first, until `size` bytes are free."""
     for used, mark in sorted((mark.stat().st_mtime, mark) for mark in copies.glob(f"*/{_IN_USE}")):
-        if time.time() - used > _SECONDS_KEPT or shutil.disk_usage(copies).free < size:
-            with contextlib.suppress(BlockingIOError), _locked(mark, fcntl.LOCK_EX | fcntl.LOCK_NB):
-                shutil.rmtree(mark.parent, ignore_errors=True)
+        is_old = time.time() - used > _SECONDS_KEPT
+        if is_old or shutil.disk_usage(copies).free < size:
+            with contextlib.suppress(locks.Busy), mark.open("ab") as file:
+                # Without locks, only its age tells that no job uses it.
+                if locks.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB) or is_old:
+                    shutil.rmtree(mark.parent, ignore_errors=True)
     return shutil.disk_usage(copies).free >= size
-
-
-@contextlib.contextmanager
-def _locked(path: Path, operation: int) -> Iterator[None]:
-    with path.open("a+") as file:
-        fcntl.flock(file, operation)
-        yield

@@ -21,7 +21,7 @@ from mpiseq.system.children import child, tool_failure
 class WorkerProcess:
     """Runs in `folder`, which is also its TMPDIR. It starts when needed, and again after a failure.
 
-    Use it from one thread: the kernel kills the child when the thread that started it ends.
+    Use it from one thread.
     """
 
     def __init__(self, folder: Path, preload: str | None = None) -> None:

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from mpiseq.cli import parse_arguments
+from tests.helpers.jobs import with_other
 
 
 @pytest.fixture
@@ -21,7 +22,10 @@ def folder(simulated, tmp_path, monkeypatch):
 def dry(folder, capsys):
     def run(words="", reads="-1 reads_1.fq.gz -2 reads_2.fq.gz --sample S"):
         before = sorted(folder.rglob("*"))
-        arguments = parse_arguments(f"run --dry-run -r ref.fa -o out {reads} {words}".split())
+        call, further = f"run --dry-run -r ref.fa -o out {reads}".split(), words.split()
+        if further[:1] in (["-r"], ["-1"], ["-2"]):
+            call, further = with_other(call, *further[:2]), further[2:]
+        arguments = parse_arguments([*call, *further])
         assert arguments.main(arguments) == 0
         assert sorted(folder.rglob("*")) == before
         return "".join(capsys.readouterr())

@@ -22,7 +22,7 @@ class AlwaysMark(MarkDuplicates):
 
 def workflow(driver):
     ingest.CHUNK_BYTES = 300_000
-    reads = ReadOptions(bam=arguments.bam, sample="S")
+    reads = ReadOptions(bam=(arguments.bam,), names=("S",))
     chosen = Chosen([ReferenceOptions(arguments.reference), reads, DuplicateOptions(not arguments.keep)])
     pipeline = ReadsPipeline(driver.job, chosen, [ingest.Ingest.with_steps(SaveChunk), AlwaysMark])
     driver.forget_damaged_work(["S"])

@@ -116,6 +116,12 @@ def reads_of(folder, reference=None):
     return ["-r", reference or folder / "ref.fa", *(single if single[1].exists() else mates), "--sample", "S"]
 
 
+def with_other(words, flag, value):
+    """The same call with another value for one flag."""
+    place = list(words).index(flag) + 1
+    return [*words[:place], value, *words[place + 1 :]]
+
+
 def run_json(out):
     return json.loads((out / "run.json").read_text())
 
@@ -143,7 +149,11 @@ def result(out, sample="S"):
 
 
 def has_no_result(out):
-    return not [path for path in out.glob("[!.]*") if path.name not in (FILE_NAME, "logs", "work")]
+    report = out / "report.html"
+    assert not report.exists() or ">Complete<" not in report.read_text()
+    return not [
+        path for path in out.glob("[!.]*") if path.name not in (FILE_NAME, "logs", "work", report.name)
+    ]
 
 
 def picard(*arguments):

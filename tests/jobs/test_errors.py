@@ -44,24 +44,17 @@ def drift(lines):
 )
 def test_bad_reads(spoil, expected, launcher, small, mates, tmp_path):
     (tmp_path / "bad.fq").write_bytes(spoil(mates[1]))
-    arguments = [
-        *reads_of(small),
-        "-2",
-        tmp_path / "bad.fq",
-        "--chunk-bases",
-        "100k",
-        "-o",
-        tmp_path / "out",
-    ]
+    reads = jobs.with_other(reads_of(small), "-2", tmp_path / "bad.fq")
+    arguments = [*reads, "--chunk-bases", "100k", "-o", tmp_path / "out"]
     assert expected in error_of("run", *arguments, launcher=launcher(3))
     assert jobs.has_no_result(tmp_path / "out")
 
 
 def test_bad_paths(small, tmp_path):
     arguments = ["run", *reads_of(small), "-o", tmp_path / "out"]
-    assert "same file" in error_of(*arguments, "-2", small / "reads_1.fq.gz")
-    assert "cannot read absent.fq" in error_of(*arguments, "-2", "absent.fq", "-n", 2)
-    assert "absent.fa" in error_of(*arguments, "-r", "absent.fa")
+    assert "same file" in error_of(*jobs.with_other(arguments, "-2", small / "reads_1.fq.gz"))
+    assert "cannot read absent.fq" in error_of(*jobs.with_other(arguments, "-2", "absent.fq"), "-n", 2)
+    assert "absent.fa" in error_of(*jobs.with_other(arguments, "-r", "absent.fa"))
     (tmp_path / "file").touch()
     assert "as the output folder" in error_of(*arguments, "-o", tmp_path / "file")
 

@@ -149,8 +149,11 @@ def test_a_rerun_does_only_what_is_left(tmp_path, inputs, upper, out):
     (words[-1] / "a").write_text("bad")
     assert "would replace it" in error_of(*words, status=2)
     (words[-1] / "a").unlink()
-    mpiseq(*words, "--restart", "--suffix", ".2")
-    assert sorted(outputs(out)) == ["b.2", "c.2", "d.2", "f.2"]
+    earlier = set(outputs(out))
+    said = mpiseq(*words, "--restart", "--suffix", ".2").stderr
+    assert "a.out" in earlier and "left alone the outputs of other files: a.out" in said
+    assert set(outputs(out)) - earlier == {"b.2", "c.2", "d.2", "f.2"}
+    assert "b.out" in earlier - set(outputs(out)) and "a.out" in outputs(out)
 
 
 def test_an_output_never_outlives_its_input(inputs, upper, out):

@@ -13,7 +13,7 @@ from mpiseq.engine.monitoring.status import read_status
 from mpiseq.report import page, units
 from tests.helpers import jobs, mixtures
 from tests.helpers.blasting import search
-from tests.helpers.jobs import error_of, mpiseq, reads_of, run_json
+from tests.helpers.jobs import error_of, mpiseq, reads_of, run_json, with_other
 from tests.helpers.reporting import launches_of
 from tests.helpers.support import require
 
@@ -156,7 +156,7 @@ def test_finished_samples_keep_their_charts_when_a_failed_one_is_made_good(cohor
         str(shutil.copy(real_set("na12878-small") / "reads_2.fq.gz", tmp_path)),
     )
     (tmp_path / "sheet.csv").write_text(mended)
-    command = [*command, "--samples", tmp_path / "sheet.csv", "-o", out]
+    command = [*with_other(command, "--samples", tmp_path / "sheet.csv"), "-o", out]
     mpiseq(*command)
     tab = show(out)
     assert texts(tab, ".state") == ["Complete"] and table(tab, "#samples")["late"]["Reads"] == "881"

@@ -169,7 +169,8 @@ def test_a_second_job_on_the_same_out_is_refused(small, tmp_path):
 def test_restart_deletes_nothing_that_it_needs_or_before_it_can_run(own_run, tmp_path):
     arguments, out = own_run
     before = stamps(out)
-    assert "cannot read" in error_of(*arguments, "-2", "absent.fq", "--restart")
+    for wrong, cause in ("absent.fq", "cannot read"), (tmp_path / "ref.fa", "not FASTQ"):
+        assert cause in error_of(*jobs.with_other(arguments, "-2", wrong), "--restart")
     message = error_of(
         "run", "-r", tmp_path / "ref.fa", "--bam", out / "S.bam", "-o", out, "--restart", status=2
     )
@@ -189,7 +190,7 @@ def test_a_changed_output_is_not_overwritten(own_run):
 def test_repaired_input_needs_no_restart(small, finished_run, tmp_path):
     whole = (small / "reads_2.fq.gz").read_bytes()
     (tmp_path / "2.fq.gz").write_bytes(whole[:-5000])
-    arguments = ["run", *reads_of(small), "-2", tmp_path / "2.fq.gz", "-o", tmp_path / "out"]
+    arguments = ["run", *jobs.with_other(reads_of(small), "-2", tmp_path / "2.fq.gz"), "-o", tmp_path / "out"]
     arguments += ["--chunk-bases", "100k"]
     assert "truncated" in error_of(*arguments)
     assert finished_tasks(tmp_path / "out", "align")

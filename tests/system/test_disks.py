@@ -94,7 +94,8 @@ def small_disk(tmp_path):
 
 
 def test_a_full_disk_is_named_and_resumable(arguments, expected, small_disk):
-    assert error_of(*arguments, "-n", 2, status=75).startswith("the disk is full")
+    message = error_of(*arguments, "-n", 2, status=75)
+    assert message.startswith("the disk is full") and f"free in {small_disk}" in message
     assert jobs.has_no_result(small_disk) and read_status(small_disk).state == "stopped"
     subprocess.run(["mount", "-o", "remount,size=200m", small_disk], check=True)
     mpiseq(*arguments, "-n", 2)

@@ -1,7 +1,8 @@
-"""Keeping the status file and the history. On ranks other than the root, a monitor never begins and does nothing."""
+"""Keeping the status file and the history. Only the root opens its monitor; the others' do nothing."""
 
 import heapq
 import os
+import socket
 import statistics
 import time
 from pathlib import Path
@@ -12,6 +13,7 @@ from mpiseq.engine.monitoring.progress import Meter, Progress
 from mpiseq.engine.monitoring.status import RunningTask, StageStatus, Status, read_status
 from mpiseq.engine.pulse import BEATS_PER_TIMEOUT
 from mpiseq.errors import MpiseqError
+from mpiseq.system import launch
 
 _MOST_SECONDS_BETWEEN_SAVES = 2.0
 _TASKS_LISTED = 10
@@ -29,14 +31,36 @@ class Monitor:
         """Its name, and when it began."""
         self._next_save = 0.0
 
-    def begin(self, out: Path, launch: str, started: float, heartbeat_timeout: float) -> None:
-        """Only once the job holds OUT, so that a refused job does not overwrite the running one's status."""
-        self._out, self.launch = out, (launch, started)
+    def open(self, out: Path, started: float, heartbeat_timeout: float) -> None:
+        """Only once the job holds OUT, so that a second job does not overwrite the running one's status."""
+        name, previous = launch.launch_name(), read_status(out)
+        earlier = previous and (previous.abandoned() if previous.has_begun else previous.earlier)
+        has_begun = launch.is_relaunch() and previous is not None and previous.has_begun
+        self._out, self.launch = out, (name, started)
         self._status = Status(
-            launch, [], os.getpid(), os.environ.get("SLURM_JOB_ID"), heartbeat_timeout, started
+            name,
+            [socket.gethostname()],
+            os.getpid(),
+            os.environ.get("SLURM_JOB_ID"),
+            heartbeat_timeout,
+            started,
+            may_relaunch=launch.is_rank(),
+            has_begun=has_begun,
+            earlier=None if has_begun else earlier,
         )
-        self.history = History(out, self._status, read_status(out))
+        self.history = History(out, self._status, previous)
         self.save_when_due()
+
+    def begin(self) -> None:
+        """The call is accepted. From now on, how this launch ends is the state of OUT."""
+        if self._status and not self._status.has_begun:
+            self._status.has_begun, self._status.earlier = True, None
+            self._next_save = 0
+            self.save_when_due()
+
+    @property
+    def speaks_for_out(self) -> bool:
+        return self._status is not None and self._status.speaks_for_out
 
     @property
     def is_running(self) -> bool:

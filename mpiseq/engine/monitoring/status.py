@@ -7,17 +7,18 @@ and `mpiseq status` go by.
 import contextlib
 import json
 import time
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from mpiseq.errors import Interrupted, MpiseqError, Stopped
+from mpiseq.errors import Interrupted, MpiseqError, Signalled, Stopped
 
 VERSION = 1
 
 State = Literal["running", "complete", "failed", "stopped", "interrupted"]
 """`stopped` was asked for, or needs the user. After `interrupted`, and a `running` that went silent, relaunch."""
 
+_OPEN = ("running", "interrupted")
 _RESERVE_BYTES = 1 << 16
 
 
@@ -60,7 +61,21 @@ class Status:
     """The latest tasks that failed, retried or not."""
     window: str | None = None
     """Which samples the stages are working on, if not all."""
+    may_relaunch: bool = True
+    has_begun: bool = True
+    """False while the launch has changed no result, as it is still checking the call against OUT."""
+    earlier: "Status | None" = None
+    """Until it has begun, the status of the last launch that did."""
     format_version: int = VERSION
+
+    @property
+    def speaks_for_out(self) -> bool:
+        """Whether a failure now is the state of OUT, and not only the end of a call that changed nothing."""
+        return self.has_begun or self.earlier is None
+
+    def abandoned(self) -> "Status":
+        """For one who knows that neither this launch nor its command is running."""
+        return replace(self, state="interrupted", may_relaunch=False) if self.state in _OPEN else self
 
     def end(self, error: MpiseqError | None) -> None:
         self.exit_status = error.exit_status if error else 0
@@ -93,17 +108,40 @@ class Status:
 def read_status(out: Path) -> Status | None:
     """None if no job has started in OUT, or the file is damaged."""
     try:
-        fields = json.loads(_path(out).read_bytes())
-        stages = [
-            StageStatus(
-                **{**stage, "longest_running": [RunningTask(**task) for task in stage["longest_running"]]}
-            )
-            for stage in fields["stages"]
-        ]
-        return Status(**{**fields, "stages": stages})
+        return _parse(json.loads(_path(out).read_bytes()))
     except (OSError, ValueError, TypeError, KeyError):
         return None
 
 
+def note_stop(out: Path, launch: str, cause: str) -> None:
+    """Ranks are stopped with SIGUSR1, whatever the cause, which reaches them this way."""
+    with contextlib.suppress(OSError):
+        _stop_note(out, launch).write_text(cause)
+
+
+def noted_stop(out: Path, launch: str) -> Signalled | None:
+    note = _stop_note(out, launch)
+    with contextlib.suppress(OSError):
+        cause = note.read_text()
+        note.unlink()
+        return Signalled(cause) if cause else None
+    return None
+
+
+def _parse(fields: dict[str, Any]) -> Status:
+    stages = [
+        StageStatus(
+            **{**stage, "longest_running": [RunningTask(**task) for task in stage["longest_running"]]}
+        )
+        for stage in fields["stages"]
+    ]
+    earlier = _parse(fields["earlier"]) if fields.get("earlier") else None
+    return Status(**{**fields, "stages": stages, "earlier": earlier})
+
+
 def _path(out: Path) -> Path:
     return out / "logs" / "status.json"
+
+
+def _stop_note(out: Path, launch: str) -> Path:
+    return _path(out).with_name(f".stop-{launch}")

@@ -1,5 +1,6 @@
 """What can be known about a lane's files without reading them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,21 @@ def lane_stamp(lane: Lane) -> list[Any] | None:
     """While this stays the same, so do the files. None if nothing can vouch for that."""
     stamps = [_inspect(file)[1] for file in lane.files]
     return None if None in stamps else stamps
+
+
+def lane_names(lane: Lane) -> list[str]:
+    """Of its files, in a way that does not depend on the working folder, or on their being there."""
+    return [file.identity if isinstance(file, Url) else str(file.absolute()) for file in lane.files]
+
+
+def is_gone(lane: Lane, names: Sequence[str]) -> bool:
+    """Whether these are the names, or the real paths, of the lane's files, and one of them is missing."""
+    real = [str(file.resolve()) for file in lane.files if isinstance(file, Path)]
+    return (
+        bool(names)
+        and names in (lane_names(lane), real)
+        and not all(map(remote.stat_if_readable, lane.files))
+    )
 
 
 def _inspect(file: Location) -> tuple[int | None, list[Any] | None]:

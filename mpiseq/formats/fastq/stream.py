@@ -35,6 +35,10 @@ _SPARE_BYTES = 1024
 _KEPT_OF_A_TITLE = 300
 
 
+class NoReads(InputError):
+    """A lane is empty. That is no fault if its sample has others."""
+
+
 class _Block(NamedTuple):
     text: memoryview
     ends: I64
@@ -106,7 +110,7 @@ def _check_ends(files: list["_RecordBuffer"], step: int) -> None:
             "same reads in the same order."
         )
     if total == 0:
-        raise InputError(f"{shorter.path} holds no reads.")
+        raise NoReads(f"{shorter.path} holds no reads.")
     if total % step:
         raise malformed(shorter.path, total - 1, "the last read of this interleaved file has no mate")
 

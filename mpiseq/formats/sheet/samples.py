@@ -50,7 +50,8 @@ class ReadGroup:
             raise UsageError("--read-group needs an ID, as in 'ID:lane1 SM:NA12878'.")
         if sample is not None and fields.get("SM", sample) != sample:
             raise UsageError(
-                f"--read-group says SM:{fields['SM']}, but --sample says {sample}. Make them agree, or drop one."
+                f"--read-group says SM:{fields['SM']}, but --sample or another --read-group says {sample}. "
+                "Make them agree, or drop one."
             )
         name = fields.get("SM", sample)
         if name is None:

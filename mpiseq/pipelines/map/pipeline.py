@@ -1,19 +1,22 @@
 """A command, run once for each file. Files fail, and are resumed, one by one."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from mpiseq.engine import checkpoint
+from mpiseq.engine.checkpoint import Basis
 from mpiseq.engine.driver import Driver, bases_of
 from mpiseq.engine.stage import Pipeline, Stages
-from mpiseq.engine.tasks import Key
+from mpiseq.engine.tasks import Endings, Key
 from mpiseq.errors import InputError, MpiseqError, UsageError
 from mpiseq.options import Chosen
 from mpiseq.pipelines import closing, resume, transfer
 from mpiseq.pipelines.map.command import GROUP, File, Made, RunCommand
 from mpiseq.pipelines.transfer import ResultOptions
 from mpiseq.report import run_json
+from mpiseq.report.summary import files_summary
 from mpiseq.storage import remote
 from mpiseq.storage.urls import Location
 from mpiseq.tools.per_file.inputs import name_outputs
@@ -41,14 +44,9 @@ def run_map(chosen: Chosen, driver: Driver) -> None:
     assert isinstance(command, RunCommand)
     sources = _open_out(driver, command) if job.world.is_root else {}
     driver.run(pipeline.stages, [GROUP])
-    endings: dict[str, Any] = {source: str(error) for source, error in driver.failures.items()}
-    made = driver.results(GROUP)[command.name]
-    for output, source in sources.items():
-        if str(source) not in endings:
-            endings[str(source)] = {"outputs": [output], "summary": {"bytes": made[output]["size"]}}
     job.on_root(lambda: driver.checkpoint.sync())
     described = {**chosen.described(), "command": command.words}
-    closing.close_out(driver, pipeline, described, command.tools, dict(sorted(endings.items())))
+    closing.close_out(driver, pipeline, described, command.tools, files_summary)
     if driver.failures:
         raise _failure(driver, len(sources))
 
@@ -61,22 +59,22 @@ def _open_out(driver: Driver, command: RunCommand) -> dict[str, Location]:
         GROUP,
         *map(str, sources.values()),
     ]  # The first never fails, so no file is the job's last.
-    bases = job.threads.run(lambda: bases_of(command.pipeline.stages)(GROUP))
+    driver.endings = partial(_endings, driver, sources)
+    bases = job.threads.run(lambda: bases_of(command.pipeline.stages)(GROUP, results))
     files, unreadable = job.threads.run(lambda: _look_at(sources))
-
-    def claimed() -> set[str]:
-        return set(results[_CLAIM.stage].get(_CLAIM.task, []))
-
-    read = [path for path in (*sources.values(), *options.shared) if isinstance(path, Path)]
-    resume.restart_if_asked(driver, [GROUP], read, lambda _: [*claimed(), *(file.output for file in files)])
+    if resume.is_to_restart(driver):
+        for source in unreadable.keys() & {made["input"] for made in results[command.name].values()}:
+            raise unreadable[source]
+        read = [path for path in (*sources.values(), *options.shared) if isinstance(path, Path)]
+        _start_over(driver, files, read, bases)
     driver.checkpoint.agree(GROUP, bases)
-    ours, made = claimed(), results[command.name]
+    ours, made = set(results[_CLAIM.stage].get(_CLAIM.task, [])), results[command.name]
     command.left = left = job.threads.run(
         lambda: [f for f in files if not _is_done(job.out, f, made.get(f.output), ours)]
     )
 
     if left or unreadable or run_json.samples_if_complete(job.out) != set(map(str, sources.values())):
-        run_json.withdraw(job.out)
+        resume.begin_work(job)
     if outdated := [file.output for file in left if file.output in made]:
         job.progress.warn(
             f"{len(outdated):,} of the outputs, such as {outdated[0]}, are missing or their inputs have changed; "
@@ -93,6 +91,36 @@ def _open_out(driver: Driver, command: RunCommand) -> dict[str, Location]:
     if left:
         job.progress.log(f"{len(left):,} of {len(sources):,} files are to do")
     return sources
+
+
+def _start_over(
+    driver: Driver, files: Sequence[File], inputs: Sequence[Path], bases: Mapping[str, Basis]
+) -> None:
+    """An input's output may have another name, from another --suffix."""
+    job, checkpoint = driver.job, driver.checkpoint
+    made, given = checkpoint.results(GROUP, RunCommand.name), {str(file.source) for file in files}
+    names = {file.output for file in files} | {name for name in made if made[name]["input"] in given}
+    resume.remove_outputs(job, {f"{len(files):,} files": sorted(names)}, inputs)
+    for name in names & made.keys():
+        checkpoint.discard(Key(GROUP, RunCommand.name, name))
+    if others := sorted(checkpoint.results(GROUP, RunCommand.name)):
+        job.progress.say(f"--restart left alone the outputs of other files: {resume.listed(others)}.")
+    try:
+        checkpoint.agree(GROUP, bases)
+    except UsageError:  # Another command made those others, so no later job may take them for its own.
+        checkpoint.forget(GROUP)
+    resume.note_restart(driver)
+
+
+def _endings(driver: Driver, sources: Mapping[str, Location]) -> Endings:
+    made = driver.results(GROUP)[RunCommand.name]
+
+    def ending(source: str, output: str) -> Mapping[str, Any] | str | None:
+        if source in driver.failures:
+            return str(driver.failures[source])
+        return {"outputs": [output], "summary": {"bytes": made[output]["size"]}} if output in made else None
+
+    return dict(sorted((str(source), ending(str(source), output)) for output, source in sources.items()))
 
 
 def _remove(out: Path, names: Sequence[str]) -> None:

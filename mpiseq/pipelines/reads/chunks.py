@@ -23,6 +23,8 @@ STREAM = "stream"
 
 class StreamedLane(TypedDict):
     stamp: list[Any] | None
+    files: list[str]
+    """Their names. The first release did not note them."""
     chunks: int
     reads: int
 

@@ -105,7 +105,8 @@ def _described(pipeline: ReadsPipeline) -> dict[str, Any]:
     found["caller"] = found["caller"] if "caller" in pipeline.tools else None
     if reads.bam:
         keeps_flags = not chosen[DuplicateOptions].mark_duplicates
-        source = {"path": reads.bam, "sample": reads.sample, "keep_duplicate_flags": keeps_flags}
-        return {**found, "reads": source}
+        first, *further = reads.bam
+        source = {"path": first, "sample": reads.sample, "keep_duplicate_flags": keeps_flags}
+        return {**found, "reads": source | ({"further_paths": further} if further else {})}
     fastq = {"samples": list(map(asdict, pipeline.samples.values())), "align": asdict(chosen[AlignOptions])}
     return {**found, "reads": fastq | ({"split": reads.chunks} if reads.chunks else {})}

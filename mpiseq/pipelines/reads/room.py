@@ -42,6 +42,8 @@ def _sizes(pipeline: ReadsPipeline, wanted: Container[str]) -> Iterator[tuple[st
         of_lanes = list(islice(bases, len(sample.lanes)))
         if name in wanted and is_split:  # Every rank reads a split, and its bases stand in for bytes.
             yield name, SampleSize(input_sizes.total(of_lanes) or math.inf, pipeline.job.cores)
+        elif name in wanted and pipeline.aligned:
+            yield name, SampleSize(sum(file.size for file in pipeline.aligned[name]), pipeline.job.cores)
         elif name in wanted:
             with contextlib.suppress(*_FAULTS_OF_INPUT):
                 yield name, windows.size_of(sample.lanes)
@@ -70,7 +72,9 @@ def _warn_if_out_is_small(
     # Pipes, and lanes that are still being split, do not count.
     known_size = sum(size.input_bytes for size in sizes if size.input_bytes < math.inf)
     if reads.bam:
-        bases = input_sizes.bases_in_alignments(reads.bam)
+        bases = sum(
+            input_sizes.bases_in_alignments(file.path) for name in samples for file in pipeline.aligned[name]
+        )
     elif reads.chunks:
         bases = known_size
     elif peak(_MOST_BASES_PER_BYTE * known_size) > free:

@@ -18,7 +18,8 @@ from mpiseq.pipelines.reads.scope import Scope, ScopeOptions
 from mpiseq.pipelines.reads.site_blocks import KnownSites
 from mpiseq.pipelines.reads.sources import ReadOptions, split_samples
 from mpiseq.tools.aligners import AlignOptions
-from mpiseq.tools.ingesting.alignments import inspect_alignments
+from mpiseq.tools.ingesting import merging
+from mpiseq.tools.ingesting.alignments import AlignedInput
 from mpiseq.tools.qc.reads import Axis
 from mpiseq.tools.regions import GenomeBins, Region
 
@@ -45,9 +46,11 @@ class ReadsPipeline(Pipeline):
         self.prepared = reference.prepare(job, fasta, places.index_dir)
         self.genome = self.prepared.open()
         contigs = self.genome.contigs
-        if bam := reads.bam:
-            self.aligned = job.on_root(lambda: inspect_alignments(bam, contigs, reads.sample))
-            samples = [self.aligned.as_sample()]
+        self.aligned: dict[str, list[AlignedInput]] = {}
+        """Each sample's files, with --bam."""
+        if reads.bam:
+            self.aligned = job.on_root(lambda: merging.inspect_by_sample(reads.bam, contigs, reads.sample))
+            samples = job.on_root(lambda: list(map(merging.merged_sample, self.aligned.values())))
         self.samples = {sample.name: sample for sample in samples}
         self.scope = job.on_root(lambda: Scope.load(chosen[ScopeOptions], contigs, samples))
         self.axis = Axis(contigs, self.scope.targets)
@@ -64,5 +67,7 @@ class ReadsPipeline(Pipeline):
 
     def _header(self, sample: str) -> str:
         """Of a sample's records."""
-        lines = [*(group.header_line for group in self.samples[sample].read_groups), *self.header_lines]
+        inherited = merging.merged_header_lines(self.aligned[sample]) if self.aligned else []
+        groups = [group.header_line for group in self.samples[sample].read_groups]
+        lines = [*groups, *inherited, *self.header_lines]
         return sam.header_text(self.genome.contigs, lines, is_sorted=self.chosen[RecordOptions].is_sorted)

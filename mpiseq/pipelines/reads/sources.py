@@ -1,7 +1,10 @@
 """The options that name a job's reads, and the samples that they come to."""
 
+import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from mpiseq.errors import UsageError
@@ -11,6 +14,7 @@ from mpiseq.formats.sheet.samples import Lane, ReadGroup, Sample
 from mpiseq.options import Chosen, Heading, OneOf, Options, option, values
 from mpiseq.storage import remote
 from mpiseq.storage.urls import Location, Url
+from mpiseq.system.checks import counted
 from mpiseq.tools.aligners import AlignOptions
 
 _FASTQ_NAME = re.compile(r"(.+?)(?:[._]R?1(?:_001)?)?\.f(?:ast)?q(?:\.\w+)?", re.IGNORECASE)
@@ -20,40 +24,76 @@ _KINDS, _MATES = OneOf(required=True), OneOf()
 @dataclass(frozen=True)
 class ReadOptions(Options):
     heading, section = Heading("reads", "FASTQ: plain, gzip, bzip2, xz or zstd; files, pipes or URLs."), None
-    r1: Location | None = option(
-        "-1", dest="r1", type=values.input_path, one_of=_KINDS, help="first mates, or single reads"
+    r1: tuple[Location, ...] = option(
+        "-1",
+        dest="r1",
+        default=(),
+        type=values.input_path,
+        action="append",
+        one_of=_KINDS,
+        help="first mates, or single reads; repeat it for further lanes",
     )
     sheet: Location | None = option(
         "--samples SHEET",
-        type=values.location,
+        type=values.small_input,
         one_of=_KINDS,
         help="a sample sheet, with a row for each lane",
     )
     chunks: Location | None = option(
         "--chunks DIR", type=values.location, one_of=_KINDS, help="what `mpiseq split` wrote, or is writing"
     )
-    bam: Path | None = option(
+    bam: tuple[Path, ...] = option(
         "--bam ALIGNED",
+        default=(),
         input_file=True,
+        type=values.location,
+        action="append",
         one_of=_KINDS,
-        help="BAM or CRAM in any order, which is not aligned again",
+        help="BAM or CRAM in any order, which is not aligned again; repeatable",
     )
-    r2: Location | None = option("-2", dest="r2", type=values.input_path, one_of=_MATES, help="second mates")
+    r2: tuple[Location, ...] = option(
+        "-2",
+        dest="r2",
+        default=(),
+        type=values.input_path,
+        action="append",
+        one_of=_MATES,
+        help="second mates; once for each -1",
+    )
     interleaved: bool = option(
         "--interleaved", default=False, one_of=_MATES, help="R1 holds both mates, alternating"
     )
-    sample: str | None = option("--sample NAME", help="names the outputs (default: from R1's name)")
-    read_group: str | None = option("--read-group LINE", help=r"for -1, such as '@RG\tID:lane1\tLB:lib1'")
+    names: tuple[str, ...] = option(
+        "--sample NAME",
+        default=(),
+        action="append",
+        help="names the outputs (default: from the first R1's name)",
+    )
+    read_groups: tuple[str, ...] = option(
+        "--read-group LINE",
+        default=(),
+        action="append",
+        help=r"once for each -1, such as '@RG\tID:lane1\tLB:lib1'",
+    )
+
+    @property
+    def sample(self) -> str | None:
+        return self.names[-1] if self.names else None
 
     def check(self, chosen: Chosen) -> None:
+        if len(self.r1 or self.bam) > 1 and len(set(self.names)) > 1:
+            raise UsageError(
+                f"--sample names both {' and '.join(list(dict.fromkeys(self.names))[:2])}, but all the reads of a call "
+                "would go to one. For several samples, give a sheet with --samples, or run a job for each."
+            )
         if self.r1:
-            self._single_sample(self.r1)
+            self._single_sample()
             return
         offset = chosen[AlignOptions].quality_offset
         only_for_r1 = {
             "-2": self.r2,
             "--interleaved": self.interleaved,
-            "--read-group": self.read_group,
+            "--read-group": self.read_groups,
             "--sample": self.sheet and self.sample,
             f"--phred{offset}": self.chunks and offset,
         }
@@ -66,18 +106,47 @@ class ReadOptions(Options):
         """A sheet may hold signed URLs, so its copy goes to a private folder."""
         if sheet := self.sheet:
             return read_sample_sheet(remote.fetch(sheet, scratch), sheet if isinstance(sheet, Url) else None)
-        assert self.r1
-        return [self._single_sample(self.r1)]
+        return [self._single_sample()]
 
-    def _single_sample(self, r1: Location) -> Sample:
-        name = self.sample
-        if name is None and not re.search(r"(^|\s|\\t)SM:", self.read_group or ""):
-            found = _FASTQ_NAME.fullmatch(r1.name)
-            name = found[1] if found else "sample"
-        group = (
-            ReadGroup.parse(self.read_group, name) if self.read_group else ReadGroup.for_sample(name or "")
+    def _single_sample(self) -> Sample:
+        for flag, given in ("-2", self.r2), ("--read-group", self.read_groups):
+            if len(given) not in (0, len(self.r1)):
+                raise UsageError(
+                    f"-1 is given {counted(len(self.r1), 'time')}, but {flag} {counted(len(given), 'time')}. "
+                    f"Give one {flag} for each -1, or a sheet with --samples."
+                )
+        files = list(zip(self.r1, self.r2, strict=True)) if self.r2 else [(r1,) for r1 in self.r1]
+        _refuse_repeats(files)
+        groups = self._read_groups()
+        return Sample(
+            groups[0].sample, tuple(map(partial(Lane, interleaved=self.interleaved), groups, files))
         )
-        return Sample(group.sample, (Lane(group, (r1, self.r2) if self.r2 else (r1,), self.interleaved),))
+
+    def _read_groups(self) -> list[ReadGroup]:
+        """Several lanes are named as in a sheet."""
+        name = self.sample
+        if name is None:
+            named = (line for line in self.read_groups if re.search(r"(^|\s|\\t)SM:", line))
+            found = _FASTQ_NAME.fullmatch(self.r1[0].name)
+            line = next(named, None)
+            name = ReadGroup.parse(line, None).sample if line else found[1] if found else "sample"
+        if self.read_groups:
+            groups = [ReadGroup.parse(line, name) for line in self.read_groups]
+            if len({group.id for group in groups}) < len(groups):
+                raise UsageError("--read-group gives two lanes the same ID. Give each its own.")
+            return groups
+        if len(self.r1) == 1:
+            return [ReadGroup.for_sample(name)]
+        ids = [f"{name}.{lane}" for lane in range(1, len(self.r1) + 1)]
+        return [ReadGroup.for_sample(name, ID=identifier, PU=identifier) for identifier in ids]
+
+
+def _refuse_repeats(lanes: Sequence[Sequence[Location]]) -> None:
+    seen: dict[object, int] = {}
+    for number, files in enumerate(lanes):
+        for file in files:
+            if seen.setdefault(os.path.realpath(file) if isinstance(file, Path) else file, number) != number:
+                raise UsageError(f"{file} is given for two lanes. Give each file once.")
 
 
 def split_samples(split: Split, chosen: Chosen) -> list[Sample]:

@@ -63,12 +63,12 @@ class Command:
         ):
             streams = {"stdin": stdin, "stdout": said if self.uses("output") else stdout}
             environment = {**os.environ, "TMPDIR": str(temporary)}
-            with child(words, stderr=said, env=environment, **streams) as process:
-                status = process.wait()
+            with child(words, output, stderr=said, env=environment, **streams) as process:
+                process.wait()
             said.seek(0)
             sys.stderr.buffer.writelines(os.fsencode(source.name) + b": " + _ended(line) for line in said)
             sys.stderr.buffer.flush()
-            if status:
+            if status := process.returncode:
                 failure = tool_failure(words, status, said)
                 # A file that needs too much memory is not tried again, and must not end the others either.
                 raise InputError(str(failure)) if isinstance(failure, ResourceError) else failure

@@ -48,7 +48,7 @@ def test_lines_come_while_no_task_ends(log, tmp_path):
     with monitor.progress.meter("sort", 4) as meter:
         meter.advance(1)
         log.now += 60
-        monitor.begin(tmp_path, "launch", started=0, heartbeat_timeout=120)
+        monitor.open(tmp_path, started=0, heartbeat_timeout=120)
         assert log.lines[-1] == "sort: 25%  0:03:00 left"
     log.now += 600
     monitor.progress.log_when_due()

@@ -1,6 +1,5 @@
 import os
 import signal
-import threading
 
 import pytest
 
@@ -48,10 +47,8 @@ def test_a_child_that_cannot_start_is_reported(tmp_path):
         WorkerProcess(tmp_path, preload="absent_module").run("builtins:len", bytes(1_000_000))
 
 
-def test_the_child_dies_with_its_thread_and_is_replaced(worker):
-    started = []
-    thread = threading.Thread(target=lambda: started.append(worker.start()))
-    thread.start()
-    thread.join()
-    assert started[0].wait(30) == -signal.SIGKILL
-    assert worker.run("os:getpid") != started[0].pid
+def test_a_child_that_died_between_tasks_is_replaced(worker):
+    first = worker.start()
+    first.kill()
+    first.wait()
+    assert worker.run("os:getpid") != first.pid

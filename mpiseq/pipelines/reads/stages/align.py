@@ -3,18 +3,20 @@
 import contextlib
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mpiseq.engine.outputs import Outputs
 from mpiseq.engine.stage import QueuedStage, Results
 from mpiseq.engine.tasks import FINISHED, Key, Outcome, Stream, Task
 from mpiseq.errors import InputError, Stopped, cannot_resume
-from mpiseq.formats.fastq.files import file_sizes, lane_stamp
+from mpiseq.formats.fastq.checks import check_start, warnings_of_empty_lanes
+from mpiseq.formats.fastq.files import file_sizes, is_gone, lane_names, lane_stamp
 from mpiseq.formats.fastq.reads import Chunk, Reads
-from mpiseq.formats.fastq.stream import stream_chunks
+from mpiseq.formats.fastq.stream import NoReads, stream_chunks
 from mpiseq.formats.sheet.samples import Lane, ReadGroup
 from mpiseq.options import Settings
 from mpiseq.pipelines.reads.chunks import STAGE, STREAM, AlignedChunk, StreamedLane, chunk_name
@@ -70,42 +72,58 @@ class Align(MakeChunks, QueuedStage[ReadsPipeline]):
         self._index: contextlib.ExitStack | None = None
 
     def facts(self, group: str) -> Settings:
-        lanes = self.pipeline.samples[group].lanes
         return {
             **super().facts(group),
-            **self.facts_of_input(lanes),
-            "pairing": [lane.paired for lane in lanes],
             "the .alt file's digest": self.pipeline.prepared.alt_digest,
             "the aligner's version": self.aligner.version,
             "--chunk-bases": self.aligner.chunk_bases,
         }
 
-    def facts_of_input(self, lanes: tuple[Lane, ...]) -> Settings:
+    def facts_of_input(self, group: str, results: Results) -> Settings:
+        lanes = self.pipeline.samples[group].lanes
         return {
-            "the size of the FASTQ files": [file_sizes(lane) for lane in lanes],
+            **super().facts_of_input(group, results),
+            **self.facts_of_files(lanes, results),
+            "pairing": [lane.paired for lane in lanes],
+        }
+
+    def facts_of_files(self, lanes: Sequence[Lane], results: Results) -> Settings:
+        gone = archived_lanes(lanes, results)
+        return {
+            "the size of the FASTQ files": [gone.get(n) or file_sizes(lane) for n, lane in enumerate(lanes)],
             "--phred64": self.options.quality_offset == 64,
         }
+
+    def check_input(self, group: str) -> None:
+        check_start(self.pipeline.samples[group], self.aligner.chunk_bases, self.options.quality_offset)
 
     def stamp(self, lane: Lane) -> list[Any]:
         """What has none, such as a pipe, is taken to be the same within one command only."""
         return lane_stamp(lane) or [launch.command_name()]
 
     def plan(self, group: str, results: Results) -> Iterator[Stream | Outcome]:
-        lanes, ended = self.pipeline.samples[group].lanes, results[STREAM]
-        stamps = list(map(self.stamp, lanes))
-        is_same = [stamp == ended.get(str(number), {}).get("stamp") for number, stamp in enumerate(stamps)]
-        if all(is_same) and results[FINISHED[0]]:
+        lanes, is_finished = self.pipeline.samples[group].lanes, bool(results[FINISHED[0]])
+        ended = results[STREAM] if is_finished or results[STAGE] else {}  # Empty lanes may have been filled.
+        if gone := archived_lanes(lanes, results):
+            self.job.progress.log(
+                f"{group} is finished, so its reads are not needed; some are no longer there"
+            )
+        stamps = {number: self.stamp(lane) for number, lane in enumerate(lanes) if number not in gone}
+        is_same = {
+            number: stamp == ended.get(str(number), {}).get("stamp") for number, stamp in stamps.items()
+        }
+        if all(is_same.values()) and is_finished:
             return
         checksums: list[dict[int, int]] = [{} for _ in lanes]
         for name, chunk in results[STAGE].items():
             number, ordinal = map(int, name.split("."))
             checksums[number][ordinal] = chunk["checksum"]
-        for number, lane in enumerate(lanes):
+        for number in stamps:
             count = ended.get(str(number), {}).get("chunks")
             is_aligned = count == len(checksums[number])
             self._needs_index |= not is_aligned
             if not (is_aligned and is_same[number]):
-                source = LaneToRead(group, number, lane, stamps[number], checksums[number], count)
+                source = LaneToRead(group, number, lanes[number], stamps[number], checksums[number], count)
                 yield from self.stream(source, results)
 
     def stream(self, source: LaneToRead, results: Results) -> Iterator[Stream | Outcome]:
@@ -121,6 +139,21 @@ class Align(MakeChunks, QueuedStage[ReadsPipeline]):
         size = None if pipes else sum(filter(None, file_sizes(source.lane)))
         read = partial(_stream, source, self.aligner.chunk_bases, self.options.quality_offset, self.job.out)
         yield Stream(read, size, stays_on_root=bool(pipes))  # Only the root is sure to be on a pipe's host.
+
+    def combine(self, group: str, results: Results, unsaved: list[Any]) -> Iterator[Outcome]:
+        try:
+            for warning in warnings_of_empty_lanes(self.pipeline.samples[group], self._empty(group, results)):
+                self.job.progress.warn(warning)
+        except InputError as error:
+            yield Outcome(self.key(group, "lanes"), error=error)
+
+    def describe(self, outputs: Outputs, results: Results) -> None:
+        super().describe(outputs, results)
+        outputs.summary["empty_lanes"] = [lane.read_group.id for lane in self._empty(outputs.group, results)]
+
+    def _empty(self, group: str, results: Results) -> list[Lane]:
+        lanes = enumerate(self.pipeline.samples[group].lanes)
+        return [lane for number, lane in lanes if results[STREAM].get(str(number), {}).get("chunks") == 0]
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -147,6 +180,17 @@ class Align(MakeChunks, QueuedStage[ReadsPipeline]):
 
     def count(self, outcome: Outcome) -> int:
         return int(outcome.result["counts"]["reads"])
+
+
+def archived_lanes(lanes: Sequence[Lane], results: Results) -> dict[int, list[int | None]]:
+    """The lanes of a finished sample whose files have been taken away, with the sizes that those had."""
+    found: dict[int, list[int | None]] = {}
+    for number, lane in enumerate(lanes if results[FINISHED[0]] else ()):
+        read = results[STREAM].get(str(number), {})
+        stamps = [stamp for stamp in read.get("stamp") or () if isinstance(stamp, list)]  # Pipes have none.
+        if read and is_gone(lane, read.get("files") or [stamp[0] for stamp in stamps]):
+            found[number] = [stamp[1] for stamp in stamps] or [None] * len(lane.files)
+    return found
 
 
 @dataclass(frozen=True)
@@ -182,9 +226,13 @@ def _stream(
                 yield Task(source.chunk_key(ordinal), payload, weight)
             count += 1
             reads += chunk.templates * (1 + lane.paired)
+    except NoReads:
+        pass  # Once all its lanes are read, the stage judges the sample.
     except InputError as error:
         yield Outcome(source.key, error=error)
         return
     if count <= max(source.checksums, default=-1):
         raise changed()
-    yield Outcome(source.key, StreamedLane(stamp=source.stamp, chunks=count, reads=reads))
+    yield Outcome(
+        source.key, StreamedLane(stamp=source.stamp, files=lane_names(lane), chunks=count, reads=reads)
+    )

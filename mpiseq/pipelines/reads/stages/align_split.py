@@ -1,6 +1,6 @@
 """Aligning the chunks of a split, which may still be growing. Each rank reads the chunks that it aligns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import accumulate, count
@@ -36,8 +36,14 @@ class _StoredChunk(ChunkToAlign):
 
 
 class AlignSplit(Align):
-    def facts_of_input(self, lanes: tuple[Lane, ...]) -> Settings:
+    def facts_of_files(self, lanes: Sequence[Lane], results: Results) -> Settings:
         return {"--chunks": True}
+
+    def check_input(self, group: str) -> None:
+        split, first = self.pipeline.split, self._first_lanes[group]
+        for place, lane in enumerate(self.pipeline.samples[group].lanes, first):
+            if split.manifest.lanes[place].chunks:
+                ChunkFile(split.folder, split.manifest.id, place, 0).read(lane.paired)
 
     def stamp(self, lane: Lane) -> list[Any]:
         return [self.pipeline.split.manifest.id]
@@ -79,4 +85,6 @@ class AlignSplit(Align):
         listed = split.manifest.lanes[place]
         if listed.chunks <= max(source.checksums, default=-1):
             raise cannot_resume(out, source.sample, f"the split in {split} now has fewer chunks")
-        yield Outcome(source.key, StreamedLane(stamp=source.stamp, chunks=listed.chunks, reads=listed.reads))
+        yield Outcome(
+            source.key, StreamedLane(stamp=source.stamp, files=[], chunks=listed.chunks, reads=listed.reads)
+        )

@@ -1,7 +1,7 @@
-"""Turning a BAM or CRAM file into the chunks that aligning would have left.
+"""Turning a sample's BAM or CRAM files into the chunks that aligning would have left.
 
-Ranks read ranges of the file and send each record to the owner of its name's hash. A chunk is a range of
-hashes, in ascending order, so the order of templates does not depend on that of the file.
+Ranks read ranges of the files and send each record to the owner of its name's hash. A chunk is a range of
+hashes, in ascending order, so the order of templates does not depend on that of the files.
 """
 
 import contextlib
@@ -25,7 +25,8 @@ from mpiseq.pipelines.reads.stages.chunking import MakeChunks
 from mpiseq.pipelines.reads.stages.duplicates import DuplicateOptions
 from mpiseq.system.spill import Partitions
 from mpiseq.tools.ingesting import alignments
-from mpiseq.tools.ingesting.alignment_ranges import ByteRange, Extent, range_reader
+from mpiseq.tools.ingesting.alignment_ranges import ByteRange, Extent, RangeReader, range_reader
+from mpiseq.tools.ingesting.alignments import AlignedInput
 from mpiseq.tools.ingesting.matches import spell_out_matches
 
 CHUNK_BYTES = 8 << 20
@@ -48,6 +49,12 @@ class _Plan(NamedTuple):
         return self.partition_of_chunk[self.chunks_of(records.name_hashes())]
 
 
+class _Part(NamedTuple):
+    file: int
+    """Its place among the sample's."""
+    range: ByteRange
+
+
 class _Tally(NamedTuple):
     """What a range held."""
 
@@ -58,31 +65,38 @@ class _Tally(NamedTuple):
 
 
 class Ingest(MakeChunks, CollectiveStage[ReadsPipeline]):
-    """Stores the chunks that are missing. Any one of them needs the whole file read."""
+    """Stores the chunks that are missing. Any one of them needs all files read."""
 
     revision = 2
+    _sample: str
+    """The one that is being read, with its files."""
+    _sources: Sequence[AlignedInput]
+    _readers: Sequence[RangeReader]
 
     def __init__(self, pipeline: ReadsPipeline) -> None:
         super().__init__(pipeline)
-        self._source = pipeline.aligned
         self._keep_duplicate_flags = not pipeline.chosen[DuplicateOptions].mark_duplicates
-        self._reader = range_reader(self._source, pipeline.prepared.fasta, self.job.scratch)
-        pipeline.header_lines += self._source.header_lines
 
-    def facts(self, group: str) -> Settings:
-        own = {"--bam": self._source.settings, "keeping its duplicate flags": self._keep_duplicate_flags}
-        return {**super().facts(group), **own}
+    def facts_of_input(self, group: str, results: Results) -> Settings:
+        files = [source.settings for source in self.pipeline.aligned[group]]
+        return {
+            **super().facts_of_input(group, results),
+            "--bam": files if len(files) > 1 else files[0],
+            "keeping its duplicate flags": self._keep_duplicate_flags,
+        }
 
     def run(self, groups: Mapping[str, Results]) -> Iterator[Outcome]:
-        for results in groups.values():
+        for self._sample, results in groups.items():
             if self.job.world.broadcast(partial(_lacks_chunks, results)):
+                self._sources = self.pipeline.aligned[self._sample]
+                fasta, scratch = self.pipeline.prepared.fasta, self.job.scratch
+                self._readers = [range_reader(source, fasta, scratch) for source in self._sources]
                 yield from self._ingest(results)
 
     def _ingest(self, results: Results) -> Iterator[Outcome]:
         job = self.job
-        range_bytes = job.budget.round_bytes // job.threads.count
-        parts: list[ByteRange] | None
-        parts, total_bytes = job.on_root(lambda: self._reader.survey(range_bytes))
+        parts: list[_Part] | None
+        parts, total_bytes = job.on_root(self._survey)
         plan = job.world.broadcast(lambda: self._plan(total_bytes, results[self.name]))
         while parts is not None:  # Twice if the start of a range was guessed wrongly.
             with contextlib.closing(
@@ -94,6 +108,12 @@ class Ingest(MakeChunks, CollectiveStage[ReadsPipeline]):
                     yield from self._join(plan, partitions)
         if job.world.is_root:
             yield self._finish(plan, tallies, results)
+
+    def _survey(self) -> tuple[list[_Part], int]:
+        range_bytes = self.job.budget.round_bytes // self.job.threads.count
+        found = [reader.survey(range_bytes) for reader in self._readers]
+        parts = [_Part(file, part) for file, (ranges, _) in enumerate(found) for part in ranges]
+        return parts, sum(size for _, size in found)
 
     def _plan(self, total_bytes: int, stored: Container[str]) -> _Plan:
         job = self.job
@@ -108,12 +128,12 @@ class Ingest(MakeChunks, CollectiveStage[ReadsPipeline]):
 
     # Reading
 
-    def _distribute(self, parts: Sequence[ByteRange], plan: _Plan, partitions: Partitions) -> list[_Tally]:
+    def _distribute(self, parts: Sequence[_Part], plan: _Plan, partitions: Partitions) -> list[_Tally]:
         """Bring each record to its partition. Returns every range's tally on the root."""
         job, world = self.job, self.job.world
         tallies: list[_Tally] = []
 
-        def read(part: ByteRange) -> tuple[_Tally, Records, I64]:
+        def read(part: _Part) -> tuple[_Tally, Records, I64]:
             tally, records = self._read(part)
             places = plan.partitions_of(records)
             return tally, *_ordered(records, np.where(places < 0, -1, places % world.size))
@@ -142,29 +162,34 @@ class Ingest(MakeChunks, CollectiveStage[ReadsPipeline]):
         shares = world.gather(tallies)
         return [shares[n % world.size][n // world.size] for n in range(len(parts)) if world.is_root]
 
-    def _read(self, part: ByteRange) -> tuple[_Tally, Records]:
-        extent = None
+    def _read(self, part: _Part) -> tuple[_Tally, Records]:
+        source, extent = self._sources[part.file], None
         try:
-            records, extent = self._reader.read(part)
-            records = self._source.adopt(records, self._keep_duplicate_flags)
+            records, extent = self._readers[part.file].read(part.range)
+            records = source.adopt(records, self._keep_duplicate_flags)
             spell_out_matches(records, self.pipeline.genome)
         except InputError as error:
-            if self._source.is_cram or part.first_record is not None:
+            if source.is_cram or part.range.first_record is not None:
                 raise
             return _Tally(extent, error=error), Records.concatenate([])
         reads = int(np.count_nonzero(records.flags() & (SECONDARY | SUPPLEMENTARY) == 0))
         return _Tally(extent, len(records), reads), records
 
-    def _check(self, parts: Sequence[ByteRange], tallies: Sequence[_Tally]) -> list[ByteRange] | None:
+    def _check(self, parts: Sequence[_Part], tallies: Sequence[_Tally]) -> list[_Part] | None:
         """The ranges for another reading, if this one cannot be trusted."""
-        path = self._source.path
-        if alignments.identity(path) != self._source.settings:
-            raise InputError(f"{path} changed while it was being read. Run again when it is complete.")
-        corrected = self._reader.correct(parts, [tally.extent for tally in tallies])
-        errors = [tally.error for tally in tallies if tally.error and tally.extent]
-        if errors and corrected is None:
-            raise errors[0]
-        return corrected
+        again: list[_Part] = []
+        for file, source in enumerate(self._sources):
+            if alignments.identity(source.path) != source.settings:
+                raise InputError(
+                    f"{source.path} changed while it was being read. Run again when it is complete."
+                )
+            own = {part.range: tally for part, tally in zip(parts, tallies, strict=True) if part.file == file}
+            corrected = self._readers[file].correct(list(own), [tally.extent for tally in own.values()])
+            errors = [tally.error for tally in own.values() if tally.error and tally.extent]
+            if errors and corrected is None:
+                raise errors[0]
+            again += [_Part(file, part) for part in corrected or own]
+        return None if again == parts else again
 
     # Joining
 
@@ -184,18 +209,19 @@ class Ingest(MakeChunks, CollectiveStage[ReadsPipeline]):
         with job.metered("join", int(np.count_nonzero(plan.partition_of_chunk >= 0)), "reads") as meter:
             for own in job.threads.map(save_partition, range(plan.partitions_per_rank)):
                 for number, chunk in (item for share in world.gather(own) for item in share.items()):
-                    yield Outcome(self.key(self._source.sample, chunk_name(_LANE, number)), chunk)
+                    yield Outcome(self.key(self._sample, chunk_name(_LANE, number)), chunk)
                     meter.advance(1, chunk["counts"]["reads"])
 
     def _save_chunk(self, records: Records, hashes: U64) -> AlignedChunk:
         records, templates, ambiguous = alignments.join_templates(records, hashes)
         if ambiguous is not None and not self._keep_duplicate_flags:
+            files = ", ".join(str(source.path) for source in self._sources)
             raise InputError(
-                f"{self._source.path}: several pairs of one read group are named {ambiguous!r}, so their mates "
+                f"{files}: several pairs of one read group are named {ambiguous!r}, so their mates "
                 "cannot be told apart. Give each run its own read group, or pass --no-markdup."
             )
         return self.save(
-            self.pipeline.samples[self._source.sample],
+            self.pipeline.samples[self._sample],
             records,
             templates,
             bases=alignments.primary_bases(records),
@@ -203,14 +229,16 @@ class Ingest(MakeChunks, CollectiveStage[ReadsPipeline]):
         )
 
     def _finish(self, plan: _Plan, tallies: Sequence[_Tally], results: Results) -> Outcome:
-        sample = self._source.sample
+        sample = self._sample
         read = sum(tally.records for tally in tallies)
         stored = sum(chunk["counts"]["records"] for chunk in stored_chunks(results))
         if read != stored:
             raise MpiseqError(
                 f"records of {sample} were lost: {read} were read and {stored} stored. Please report this."
             )
-        lane = StreamedLane(stamp=None, chunks=plan.chunks, reads=sum(tally.reads for tally in tallies))
+        lane = StreamedLane(
+            stamp=None, files=[], chunks=plan.chunks, reads=sum(tally.reads for tally in tallies)
+        )
         return Outcome(Key(sample, STREAM, str(_LANE)), lane)
 
 

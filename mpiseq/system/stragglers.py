@@ -1,0 +1,58 @@
+"""Processes that a command leaves running, as `tool > >(gzip > out)` does. They may still be writing its output."""
+
+import contextlib
+import os
+import select
+import subprocess
+import time
+from pathlib import Path
+
+SECONDS_TO_OPEN = 10.0
+_SECONDS_BETWEEN_LOOKS = 0.1
+
+
+class Stragglers:
+    def __init__(self, output: Path) -> None:
+        self._output = output
+        self._watched, self.inherited = os.pipe()
+        """For the command. Even a process that leaves its group keeps this open."""
+        self._open = [self._watched, self.inherited]
+
+    def wait(self, command: subprocess.Popen[bytes]) -> None:
+        """Once the command has ended well: until they end, or none has had the output open for a while."""
+        os.close(self._open.pop())
+        deadline = time.monotonic() + SECONDS_TO_OPEN
+        while command.returncode == 0 and self._are_left(command.pid):
+            if _is_being_written(self._output):
+                deadline = time.monotonic() + SECONDS_TO_OPEN
+            elif time.monotonic() > deadline:
+                return
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+
+    def close(self) -> None:
+        while self._open:
+            os.close(self._open.pop())
+
+    def _are_left(self, group: int) -> bool:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(group, 0)
+            return True
+        poller = select.poll()
+        poller.register(self._watched)
+        return not poller.poll(0)
+
+
+def writes_to(process: Path, path: Path) -> bool:
+    """Whether a process, given by its folder in /proc, has a file open for writing."""
+    name = os.path.realpath(path)  # By name, since looking at all its files could hang on a dead mount.
+    with contextlib.suppress(OSError):
+        for descriptor in (process / "fd").iterdir():
+            with contextlib.suppress(OSError):
+                if str(descriptor.readlink()) == name and descriptor.lstat().st_mode & 0o200:
+                    return True
+    return False
+
+
+def _is_being_written(path: Path) -> bool:
+    others = (process for process in Path("/proc").glob("[0-9]*") if process.name != str(os.getpid()))
+    return any(writes_to(process, path) for process in others)

@@ -1,0 +1,58 @@
+"""Messages must never end a job: not when nobody reads them, the terminal has gone or the log's disk is full."""
+
+import contextlib
+import io
+import os
+import select
+import sys
+import threading
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+# A process that a lost launch left behind may keep the pipe open.
+_SECONDS_TO_DRAIN = 2.0
+
+
+class _Forgiving(io.FileIO):
+    def write(self, data: Any, /) -> int:
+        try:
+            while (count := super().write(data)) is None:  # Another program has made it non-blocking.
+                select.select([], [self], [])
+        except OSError:
+            return len(data)
+        return count
+
+
+def forgiving(descriptor: int) -> TextIO:
+    """Text that cannot be written to it is dropped."""
+    file = io.BufferedWriter(_Forgiving(descriptor, "w", closefd=False))
+    return io.TextIOWrapper(file, errors="backslashreplace", line_buffering=True)
+
+
+def secure_standard_streams() -> None:
+    """A closed one gets /dev/null, or the first file to be opened would take its place."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+    sys.stdout = sys.stdout or forgiving(1)
+    sys.stderr = forgiving(2)
+
+
+@contextlib.contextmanager
+def relayed(descriptor: int) -> Iterator[int]:
+    """A pipe that leads to `descriptor`, for a child that would die of a failed write."""
+    source, inlet = os.pipe()
+
+    def relay() -> None:
+        with open(source, "rb", buffering=0) as pipe, forgiving(descriptor) as target:
+            while data := pipe.read(1 << 16):
+                target.buffer.write(data)
+                target.flush()
+
+    thread = threading.Thread(target=relay, name="relay", daemon=True)
+    thread.start()
+    try:
+        yield inlet
+    finally:
+        os.close(inlet)
+        thread.join(_SECONDS_TO_DRAIN)

@@ -1,0 +1,83 @@
+"""What NFS, Lustre, Cray's DVS and EFA ask of a job, checked on the system calls of its ranks."""
+
+import re
+from collections import defaultdict
+
+import pytest
+
+from tests.helpers import jobs
+from tests.helpers.jobs import CUTS, mpiseq, reads_of
+from tests.helpers.support import require
+
+
+def traced(calls, log, *options):
+    """The words before a rank's command. Its log's name ends in its rank."""
+    trace = f"{require('strace')} -f -qq -y --seccomp-bpf -e trace={calls} {' '.join(options)}"
+    return ["sh", "-c", f'exec {trace} -o "$0.$PMI_RANK" "$@"', str(log)]
+
+
+@pytest.fixture(scope="module")
+def traces(small, tmp_path_factory):
+    """The lines of each of three ranks, which stand for hosts. A SAM file has no ending that would size it."""
+    folder = tmp_path_factory.mktemp("traced")
+    calls = "openat,ftruncate,rename,renameat,renameat2,fork,vfork,clone,clone3"
+    launcher = [*jobs.mpich(3), *traced(calls, folder / "trace")]
+    options = ["--sam", "--threads", 1, "--aligner", "bwa-mem", "-o", folder / "out"]
+    require("bwa")
+    mpiseq("align", *reads_of(small), *CUTS, *options, launcher=launcher)
+    lines = [(folder / f"trace.{rank}").read_text().splitlines() for rank in range(3)]
+    return folder / "out", lines
+
+
+def calls_on_outputs(traces):
+    """For each output, every rank's calls on the file that it grows in."""
+    out, found = traces[0], defaultdict(list)
+    for rank, lines in enumerate(traces[1]):
+        for line in lines:
+            if (name := re.search(rf"{out}/\.(S\.[^/]*?)\.partial", line)) and "resumed>" not in line:
+                found[name[1]].append((rank, line))
+    return found
+
+
+def test_a_file_that_hosts_share_is_sized_first_and_no_write_is_widened(traces):
+    """By `noalignwrite` in nfs(5), a client writes whole pages back. It does not under O_DSYNC."""
+    calls = calls_on_outputs(traces)["S.sam"]
+    (created, sized), size = calls[:2], (traces[0] / "S.sam").stat().st_size
+    assert "O_CREAT" in created[1] and re.search(rf"ftruncate\(.*, {size}\b", sized[1])
+    writers = [(rank, line) for rank, line in calls[2:] if "openat(" in line]
+    assert len({rank for rank, _ in writers}) > 1
+    assert all("O_DSYNC" in line and "O_TRUNC" not in line for _, line in writers)
+
+
+def test_the_host_that_renames_a_file_has_created_it(traces):
+    """Another host's new name may stay unknown for a minute, by `lookupcache` in nfs(5)."""
+    found = calls_on_outputs(traces)
+    assert set(found) == {path.name for path in traces[0].glob("S.*")} and len(found) > 2
+    for calls in found.values():
+        assert [rank for rank, line in calls if "O_CREAT" in line or "rename" in line] == [0, 0]
+
+
+def test_no_rank_forks(traces):
+    """A child that shares its parent's memory until it execs runs no fork handler, as EFA's provider has."""
+    for lines in traces[1]:
+        rank = lines[0].split()[0]
+        threads = {rank}
+        starts = []
+        for line in lines:
+            caller = line.split()[0]
+            if caller in threads and re.search(r" (v?fork|clone3?)\(", line):
+                starts.append(line)
+            if caller in threads and (made := re.search(r"parent_tid=\[(\d+)\]", line)):
+                threads.add(made[1])
+        assert any("vfork" in line.lower() for line in starts)
+        assert all("vfork(" in line or "CLONE_VM" in line for line in starts)
+
+
+@pytest.mark.parametrize("error", ["ENOSYS", "524"])
+def test_a_job_needs_no_flock(error, small, finished_run, tmp_path):
+    launcher = traced("flock", tmp_path / "trace", f"-e inject=flock:error={error}")
+    places = ["--index-dir", tmp_path / "index", "--scratch", tmp_path / "scratch", "-o", tmp_path / "out"]
+    mpiseq("run", *reads_of(small), *CUTS, *places, launcher=launcher)
+    assert (tmp_path / "trace.").read_text().count("INJECTED") >= 4
+    assert jobs.result(tmp_path / "out") == jobs.result(finished_run(small, *CUTS))
+    assert not list(tmp_path.rglob("*.lease"))
