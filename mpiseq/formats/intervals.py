@@ -16,11 +16,15 @@ from mpiseq.formats.contigs import Contig, Interval
 CONTIG_STRIDE = 1 << 32
 
 
+def spans_of(intervals: Iterable[Interval]) -> Spans:
+    return Spans(*np.ascontiguousarray(np.array(list(intervals), np.int64).reshape(-1, 3).T))
+
+
 class Intervals:
     """Sorted stretches that neither overlap nor touch."""
 
     def __init__(self, intervals: Iterable[Interval] = ()) -> None:
-        contigs, starts, ends = np.array(list(intervals), np.int64).reshape(-1, 3).T
+        contigs, starts, ends = spans_of(intervals)
         self._starts, self._ends = _merge(contigs * CONTIG_STRIDE + starts, contigs * CONTIG_STRIDE + ends)
 
     @classmethod

@@ -13,6 +13,7 @@ from mpiseq.formats.contigs import Contig, Interval
 from mpiseq.formats.fasta.reference import Reference
 from mpiseq.formats.intervals import Intervals
 from mpiseq.tools.callers.base import CallRegion, call_by_ploidy, locus, padding
+from tests.helpers.fragments import save_as_fragments
 from tests.helpers.support import require, sam
 
 
@@ -114,7 +115,11 @@ b.norm("-f", fasta, "-o", "plain.vcf", "raw.vcf", catch_stdout=False)
 
 
 def plain_bcftools(folder, fasta, bam, ploidy=2, mpileup="", call=""):
-    """mpileup, call and norm over every column and read. Stale values and repeated variants are dropped."""
+    """mpileup, call and norm over every column and fragment.
+
+    Stale values and repeated variants are dropped, and a genotype without REF gets its GQ from PL.
+    """
+    bam = save_as_fragments(bam, folder / "fragments.bam", count_orphans="-A" in mpileup.split())
     subprocess.run(
         [sys.executable, "-c", _PLAIN, fasta, bam, str(ploidy), mpileup, call], cwd=folder, check=True
     )
@@ -122,6 +127,13 @@ def plain_bcftools(folder, fasta, bam, ploidy=2, mpileup="", call=""):
     for line in lines:
         if line[7].startswith("INDEL"):
             line[7] = ";".join(e for e in line[7].split(";") if not e.startswith(("BQBZ=", "MQSBZ=")))
+        genotype, likelihoods, *others = line[9].split(":")
+        if "0" not in genotype:
+            low, high = int(genotype[0]), int(genotype[-1])
+            rivals = list(map(int, likelihoods.split(",")))
+            own = rivals.pop(low if ploidy == 1 else high * (high + 1) // 2 + low)
+            others[line[8].split(":").index("GQ") - 2] = str(np.clip(min(rivals) - own, 0, 127))
+            line[9] = ":".join([genotype, likelihoods, *others])
     lines.sort(key=lambda line: float(line[5]))
     return sorted({(*line[:4], frozenset(line[4].split(","))): line for line in lines}.values())
 

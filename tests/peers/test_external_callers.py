@@ -28,6 +28,7 @@ from tests.helpers.calling import (
 )
 from tests.helpers.external_calling import GROUP, HEADER, HLA, SAMPLE, script, stacks, tabbed, writing
 from tests.helpers.support import require
+from tests.helpers.targeting import by_the_rule, call_by_base, crowded_sample, random_ploidies
 
 folder, start, genome = fixtures.folder, fixtures.start, fixtures.genome
 
@@ -73,6 +74,18 @@ def test_freebayes_takes_odd_names_targets_and_ploidy_by_interval(genome, start)
     assert not len(call_at(caller, task, {2: [Interval(0, 0, 1000), Interval(0, 1001, 3000)]}))
     assert caller.version.startswith("freebayes v1.")
     assert not len(start(reference, "freebayes", arguments=("-C", "13")).call(task))
+
+
+def test_freebayes_gives_the_lines_of_whole_runs_that_reach_the_targets(folder, start):
+    require("freebayes")
+    genome, reference, records = crowded_sample(folder, 0)
+    caller = start(reference, "freebayes")
+    uncut = {ploidy: rows(caller.call(region(records, whole(reference), ploidy))) for ploidy in (1, 2)}
+    ploidies = random_ploidies(0, genome, uncut[2], [0, 1, 2])
+    expected = by_the_rule(genome, uncut, ploidies)
+    assert any(not ploidies[int(line[1]) - 1] for line in expected)
+    for size in 700, len(genome):
+        assert genotypes(call_by_base(caller, reference, records, ploidies, size)) == genotypes(expected)
 
 
 def test_freebayes_beside_ambiguous_and_lower_case_reference_bases(folder, start):
@@ -189,3 +202,7 @@ def test_a_gvcf_covers_each_base_once_however_it_is_cut(genome, folder, start, m
 
     targets = [Interval(1, 10, 20), Interval(1, 30, 40)]
     assert caller.call(region(records, targets)).data.decode() == tabbed(block(11, 20), block(31, 40))
+    under_the_deletion = call_at(
+        caller, region(records, [Interval(1, 0, 4000)]), {2: [Interval(1, 1002, 1010)]}
+    )
+    assert under_the_deletion.data.decode() == tabbed(deletion, block(1005, 1010))

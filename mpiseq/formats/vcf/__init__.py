@@ -9,11 +9,12 @@ from typing import NamedTuple
 from mpiseq.formats.contigs import Contig, Interval
 from mpiseq.formats.fasta.reference import Reference
 
+ANY_OTHER_ALLELE = (b"<NON_REF>", b"<*>")
+
 _DECLARATION = re.compile(r"##(INFO|FORMAT|FILTER|ALT)=<ID=([^,>]+)|##GVCFBlock[^=]*")
 _END = re.compile(rb"(?:^|(?<=;))END=(\d+)")
 _BASES = re.compile(rb"[A-Za-z]+")
 _ONLY_ACGTN = bytes(base if base in b"ACGT" else ord("N") for base in bytes(range(256)).upper())
-_ANY_OTHER_ALLELE = {(b"<NON_REF>",), (b"<*>",)}
 _PASS = '##FILTER=<ID=PASS,Description="All filters passed">'
 
 
@@ -60,7 +61,7 @@ class Variant(NamedTuple):
     @property
     def is_block(self) -> bool:
         """Whether it is a gVCF's stretch without a variant."""
-        return self.alleles[1:] in _ANY_OTHER_ALLELE
+        return len(self.alleles) == 2 and self.alleles[1] in ANY_OTHER_ALLELE
 
     @property
     def called_alleles(self) -> tuple[bytes, ...]:

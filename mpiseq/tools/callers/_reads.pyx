@@ -71,6 +71,8 @@ def transplant(
             record.block_size = size - 4
             record.contig = contig
             record.position -= origin
+            if record.flag & PAIRED:
+                record.flag |= PROPER_PAIR  # htslib drops other pairs, or with -A counts their overlap twice.
             if source.mate_contig == source.contig:
                 record.mate_contig = contig
                 if source.mate_position >= 0:

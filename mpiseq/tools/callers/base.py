@@ -14,38 +14,44 @@ import numpy as np
 from mpiseq.arrays import I64, Bool, equal_runs
 from mpiseq.errors import UsageError
 from mpiseq.formats.bam.records import Records, Spans
-from mpiseq.formats.contigs import Interval
+from mpiseq.formats.contigs import Contig, Interval
 from mpiseq.formats.fasta.reference import Reference
-from mpiseq.formats.intervals import Intervals
+from mpiseq.formats.intervals import Intervals, spans_of
 from mpiseq.formats.vcf import Variant, normalise
+from mpiseq.formats.vcf.reach import reach
 
 MAX_SHIFT: Final = 500
 """Left-alignment moves a variant by at most this many bases."""
+MAX_REACH: Final = 1000
+"""What a line changes further from its POS does not decide whether it is kept."""
 
+_CONTIG_LOCI: Final = 1 << 40
 _TRANSITIONS: Final = {b"AG", b"GA", b"CT", b"TC"}
 
 
 def locus(contigs: I64 | int, positions: I64 | int) -> I64:
     """Numbers that order places in the genome. Those of one contig lie far from all of the next."""
-    return np.asarray(contigs, np.int64) * (1 << 40) + positions
+    return np.asarray(contigs, np.int64) * _CONTIG_LOCI + positions
 
 
 @dataclass(frozen=True)
 class CallRegion:
+    """A line is this region's if it starts in the core, and `ploidy` is the highest among the bases that it reaches."""
+
     core: Sequence[Interval]
-    """The sorted, disjoint intervals whose variants are wanted."""
+    """Sorted and disjoint."""
     batches: Callable[[], Iterator[Records]]
     """Yields, each time it is called, sorted records: at least those that start within the core's padding."""
     ploidy: int = 2
     sample: str = "sample"
     header_lines: Sequence[str] = ()
     """The sample's @RG lines."""
-    called: Intervals | None = None
-    """All that is called at this ploidy, of which the core is a part. None stands for the whole genome."""
+    called: Mapping[int, Intervals] | None = None
+    """All that the sample calls, by ploidy. None stands for the whole genome at this one."""
 
     @cached_property
     def _bounds(self) -> tuple[I64, I64]:
-        contigs, starts, ends = np.array(self.core, np.int64).reshape(-1, 3).T
+        contigs, starts, ends = spans_of(self.core)
         return locus(contigs, starts), locus(contigs, ends)
 
     def overlaps(self, starts: I64, ends: I64) -> Bool:
@@ -54,7 +60,35 @@ class CallRegion:
         return np.searchsorted(core_starts, ends) > np.searchsorted(core_ends, starts, "right")
 
     def owns(self, loci: I64) -> Bool:
-        return self.overlaps(loci, loci + 1)
+        """Which are in the core, and called at this ploidy."""
+        contigs, starts = np.divmod(loci, _CONTIG_LOCI)
+        is_called: Bool = self.ploidies(Spans(contigs, starts, starts + 1)) == self.ploidy
+        return self.overlaps(loci, loci + 1) & is_called
+
+    def ploidies(self, spans: Spans) -> I64:
+        """The highest at which a base of each span is called, or 0."""
+        highest = np.full(len(spans.starts), self.ploidy if self.called is None else 0)
+        for ploidy, intervals in sorted((self.called or {}).items()):
+            highest[intervals.overlapping(spans)] = ploidy
+        return highest
+
+    def called_near(self, place: Intervals, distance: int, contigs: Sequence[Contig]) -> Intervals:
+        """The part of a place that is within `distance` of a base called at this ploidy."""
+        if self.called is None:
+            return place
+        nearby = self.called[self.ploidy].intersect(place.padded(distance, contigs))
+        return nearby.padded(distance, contigs).intersect(place)
+
+    def keep(self, variants: Sequence[Variant], reference: Reference) -> list[Variant]:
+        """Those that are this region's."""
+        contigs, starts, _ = spans_of(Interval(variant.contig, variant.start, 0) for variant in variants)
+        loci = locus(contigs, starts)
+        has_ploidy = self.ploidies(reaches(variants, reference)) == self.ploidy
+        return list(compress(variants, self.overlaps(loci, loci + 1) & has_ploidy))
+
+
+def reaches(variants: Iterable[Variant], reference: Reference) -> Spans:
+    return spans_of(reach(variant, reference, MAX_REACH) for variant in variants)
 
 
 @dataclass(frozen=True)
@@ -66,7 +100,7 @@ class CallStats:
     transitions: int = 0
     transversions: int = 0
     capped_reads: int = 0
-    """Reads that start in the core and were left out by the depth cap."""
+    """Reads that start at a called base of the core, and were left out by the depth cap."""
 
     def __add__(self, other: CallStats) -> CallStats:
         return CallStats(*map(sum, zip(astuple(self), astuple(other), strict=True)))
@@ -88,8 +122,7 @@ class Calls:
         cls, lines: Sequence[bytes], places: Sequence[Interval], stats: CallStats, declarations: Iterable[str]
     ) -> Calls:
         offsets = np.cumsum([0, *map(len, lines)], dtype=np.int64)
-        spans = Spans(*np.ascontiguousarray(np.array(places, np.int64).reshape(-1, 3).T))
-        return cls(b"".join(lines), offsets, spans, stats, tuple(dict.fromkeys(declarations)))
+        return cls(b"".join(lines), offsets, spans_of(places), stats, tuple(dict.fromkeys(declarations)))
 
     @classmethod
     def merged(cls, parts: Sequence[Calls]) -> Calls:
@@ -127,12 +160,11 @@ class Calls:
 def collect_calls(
     found: Sequence[Variant], region: CallRegion, reference: Reference, capped_reads: int
 ) -> Calls:
-    """Normalise, and keep what then starts in the core. Of two spellings of a variant, the surer stays."""
+    """Normalise, and keep what is then the region's. Of two spellings of a variant, the surer stays."""
     normalised = (normalise(variant, reference, MAX_SHIFT) for variant in found)
     surest = {variant.site: variant for variant in sorted(normalised, key=lambda v: (v.quality, v))}
     variants = sorted(surest.values(), key=lambda variant: (*variant[:2], variant.is_indel, variant.alleles))
-    places = np.array([variant[:2] for variant in variants], np.int64).reshape(-1, 2)
-    variants = list(compress(variants, region.owns(locus(*places.T))))
+    variants = region.keep(variants, reference)
     return Calls.of_lines(
         [variant.line(reference.contigs) for variant in variants],
         [Interval(variant.contig, variant.start, variant.end) for variant in variants],
@@ -171,6 +203,9 @@ class Caller(ABC):
     def header(self, sample: str, declarations: Iterable[str] = ()) -> bytes:
         """The whole VCF header, given the declarations of all the sample's `Calls`. They may repeat."""
 
+    def check_installation(self) -> None:  # noqa: B027
+        """Raise ResourceError if what is installed would give wrong calls. Once is enough for a job."""
+
     def check_ploidy(self, ploidy: int) -> None:
         """Raise UsageError unless the caller can call at this ploidy."""
         if ploidy < 1:
@@ -178,19 +213,21 @@ class Caller(ABC):
 
     @abstractmethod
     def call(self, region: CallRegion) -> Calls:
-        """The variants that start in the core. Several threads may call at once."""
+        """The lines that are the region's. Several threads may call at once."""
 
     def close(self) -> None:  # noqa: B027
         """End the child processes of all threads, and remove the temporary files."""
 
 
 def call_by_ploidy(caller: Caller, region: CallRegion, called: Mapping[int, Intervals]) -> Calls:
-    """Call what the core holds of each ploidy's intervals. No two of them may overlap."""
+    """Call the core at each ploidy that its lines can reach. No two ploidies' intervals may overlap."""
+    contigs, starts, ends = spans_of(region.core)
+    within_reach = Spans(contigs, starts - MAX_REACH, ends + MAX_REACH)
     return Calls.merged(
         [
-            caller.call(replace(region, core=core, ploidy=ploidy, called=intervals))
+            caller.call(replace(region, ploidy=ploidy, called=called))
             for ploidy, intervals in sorted(called.items())
-            if (core := list(intervals.intersect(region.core)))
+            if intervals.overlapping(within_reach).any()
         ]
     )
 

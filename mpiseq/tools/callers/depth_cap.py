@@ -33,7 +33,7 @@ class CappedReads:
         self._max_depth = max_depth
         self.longest_span = 0
         self.left_out = 0
-        """Of the reads that start in the core, so far in the current iteration."""
+        """Of the reads that start at a called base of the core, so far in the current iteration."""
         self._steps, self._depths = self._measure_depth()
 
     def __iter__(self) -> Iterator[Records]:

@@ -14,11 +14,14 @@ from mpiseq.formats.contigs import Contig, Interval, other_spelling
 from mpiseq.formats.intervals import Intervals
 
 # By chromosome and its length. 1-based and inclusive, as the Genome Reference Consortium gives them.
+# T2T-CHM13's are those of the T2T Consortium's chm13v2.0_PAR.bed.
 _PSEUDOAUTOSOMAL = {
     ("X", 155_270_560): ((60_001, 2_699_520), (154_931_044, 155_260_560)),  # GRCh37
     ("Y", 59_373_566): ((10_001, 2_649_520), (59_034_050, 59_363_566)),
     ("X", 156_040_895): ((10_001, 2_781_479), (155_701_383, 156_030_895)),  # GRCh38
     ("Y", 57_227_415): ((10_001, 2_781_479), (56_887_903, 57_217_415)),
+    ("X", 154_259_566): ((1, 2_394_410), (153_925_835, 154_259_566)),  # T2T-CHM13v2.0
+    ("Y", 62_460_029): ((1, 2_458_320), (62_122_810, 62_460_029)),
 }
 
 
@@ -70,8 +73,8 @@ def _single_copy_in_males(contigs: Sequence[Contig]) -> tuple[Intervals, list[st
     if names and not unknown:
         return Intervals(haploid), []
     cause = (
-        f"on {' and '.join(unknown)}, where the length is not that of GRCh37 or GRCh38 and so the "
-        "pseudoautosomal regions are unknown"
+        f"on {' and '.join(unknown)}, where the length is not that of GRCh37, GRCh38 or T2T-CHM13v2.0 "
+        "and so the pseudoautosomal regions are unknown"
         if unknown
         else "here, as the reference has no contig called X, Y, chrX or chrY"
     )

@@ -17,6 +17,7 @@ from mpiseq.tools.callers.ploidy import ploidy_map
 CONTIGS = [Contig("chr1", 60), Contig("HLA-A*01:01", 40), Contig("chrM", 50)]
 GRCH37 = [Contig("1", 1000), Contig("X", 155270560), Contig("Y", 59373566)]
 GRCH38 = [Contig("chr1", 1000), Contig("chrX", 156040895), Contig("chrY", 57227415)]
+T2T = [Contig("chr1", 1000), Contig("chrX", 154259566), Contig("chrY", 62460029)]
 BED = "chr1\t0\t20\nchr1\t30\t60\nHLA-A*01:01\t5\t6\n"
 
 
@@ -102,6 +103,7 @@ def test_bad_bed_is_refused_by_its_cause(content, message, tmp_path):
     [
         (GRCH37, [(60000, 2699520), (154931043, 155260560)], [(10000, 2649520), (59034049, 59363566)]),
         (GRCH38, [(10000, 2781479), (155701382, 156030895)], [(10000, 2781479), (56887902, 57217415)]),
+        (T2T, [(0, 2394410), (153925834, 154259566)], [(0, 2458320), (62122809, 62460029)]),
     ],
 )
 def test_males_are_haploid_outside_the_pseudoautosomal_regions(contigs, x, y):

@@ -19,7 +19,7 @@ from mpiseq.tools.qc.variants import count_variants
 
 
 class CallVariants(RegionTool):
-    name = "calling"
+    name, revision = "calling", 2
     suffixes = tuple(calls + index for calls in (Vcf.suffix, Gvcf.suffix) for index in ("", ".tbi", ".csi"))
     options: CallerOptions
 
@@ -30,6 +30,7 @@ class CallVariants(RegionTool):
         self._caller = job.cleanup.enter_context(
             contextlib.closing(make_caller(self.options, pipeline.genome, job.scratch))
         )
+        job.on_root(self._caller.check_installation)
         pipeline.tools["caller"] = self._caller.version
         self._version = {"the caller's version": self._caller.version}
         for ploidies in pipeline.scope.ploidy_by_sex.values():

@@ -9,39 +9,48 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from mpiseq import __version__
-from mpiseq.arrays import Bool
-from mpiseq.errors import ToolError, UsageError
+from mpiseq.errors import ResourceError, ToolError, UsageError
 from mpiseq.formats import vcf
-from mpiseq.formats.bam.records import DUPLICATE, PAIRED, PROPER_PAIR, QC_FAIL, SECONDARY, Records
+from mpiseq.formats.bam.records import Records, Spans
 from mpiseq.formats.contigs import Interval
 from mpiseq.formats.fasta.reference import Reference
+from mpiseq.formats.intervals import Intervals
 from mpiseq.system.worker_process import WorkerProcess
-from mpiseq.tools.callers import CallerOptions, _reads
-from mpiseq.tools.callers.base import MAX_SHIFT, Caller, CallRegion, Calls, collect_calls, locus, padding
+from mpiseq.tools.callers import CallerOptions
+from mpiseq.tools.callers.base import (
+    MAX_REACH,
+    MAX_SHIFT,
+    Caller,
+    CallRegion,
+    Calls,
+    collect_calls,
+    locus,
+    padding,
+)
 from mpiseq.tools.callers.bcftools import _columns
 from mpiseq.tools.callers.bcftools.arguments import split_arguments
 from mpiseq.tools.callers.bcftools.excerpts import Excerpts
-from mpiseq.tools.callers.bcftools.fields import FIELDS, with_sound_info
+from mpiseq.tools.callers.bcftools.fields import FIELDS, with_sound_fields
+from mpiseq.tools.callers.bcftools.fragments import usable, without_adapters
 from mpiseq.tools.callers.bcftools.targets import choose_targets
 from mpiseq.tools.callers.depth_cap import CappedReads
 from mpiseq.tools.callers.windows import Window, windows
 
 _CHILD = "mpiseq.tools.callers.bcftools.child"
-_REVISION = 3
+_REVISION = 4
 """Raise it when a change to this package changes the calls."""
 _REFERENCE_MARGIN = 1000
 """BAQ looks beyond a read by its clipped bases, and is applied to reads of up to 500."""
 _BYTES_PER_RUN = 2 << 20
 
 
-def usable(records: Records, count_orphans: bool = False) -> Bool:
-    """The reads that mpileup takes."""
-    flags = records.flags()
-    wanted: Bool = (flags & (SECONDARY | QC_FAIL | DUPLICATE) == 0) & (
-        count_orphans | (flags & (PAIRED | PROPER_PAIR) != PAIRED)
-    )
-    return wanted & _reads.have_aligned_bases(records.data, records.offsets)
+@contextlib.contextmanager
+def _passing_worker() -> Iterator[WorkerProcess]:
+    with tempfile.TemporaryDirectory() as folder, contextlib.closing(WorkerProcess(Path(folder))) as worker:
+        yield worker
 
 
 class BcftoolsCaller(Caller):
@@ -64,6 +73,15 @@ class BcftoolsCaller(Caller):
         source = f"mpiseq {__version__}, {self.version}"
         return vcf.header(source, self._reference.contigs, FIELDS, sample, self._declarations)
 
+    def check_installation(self) -> None:
+        with _passing_worker() as worker:
+            if not worker.run(f"{_CHILD}:seeds_each_column"):
+                raise ResourceError(
+                    f"mpiseq cannot seed the sampling in the bcftools of pysam {importlib.metadata.version('pysam')}, "
+                    "so calls at deep places would depend on the regions. Install the pysam that mpiseq requires, "
+                    "from PyPI, or use --caller haplotype."
+                )
+
     def check_ploidy(self, ploidy: int) -> None:
         if ploidy not in (1, 2):
             raise UsageError(f"bcftools cannot call at ploidy {ploidy}; use 1 or 2, or --caller freebayes")
@@ -73,7 +91,7 @@ class BcftoolsCaller(Caller):
         wanted = partial(usable, count_orphans=self._arguments.count_orphans)
         reads = CappedReads(region, wanted, self._options.max_depth)
         variants = [
-            with_sound_info(variant)
+            with_sound_fields(variant)
             for excerpts in self._excerpts(region, reads)
             for variant in excerpts.variants(self._run_bcftools(excerpts, region.ploidy))
         ]
@@ -89,10 +107,7 @@ class BcftoolsCaller(Caller):
         """Run on no reads, so that a wrong value is found early. Returns what bcftools then declares."""
         excerpts = Excerpts()
         excerpts.add_whole(Interval(0, 0, 1), b"N", Records.concatenate([]), range(0))
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            contextlib.closing(WorkerProcess(Path(folder))) as worker,
-        ):
+        with _passing_worker() as worker:
             excerpts.write(worker.folder)
             try:
                 output = worker.run(f"{_CHILD}:call_variants", self._arguments.mpileup, self._arguments.call)
@@ -102,19 +117,23 @@ class BcftoolsCaller(Caller):
 
     def _excerpts(self, region: CallRegion, reads: CappedReads) -> Iterator[Excerpts]:
         excerpts = Excerpts()
+        line_starts = region.called_near(Intervals(region.core), MAX_REACH, self._reference.contigs)
         for window in windows(reads, padding(reads.longest_span)):
-            self._add_window(excerpts, window, region)
+            self._add_window(excerpts, window, region, line_starts)
             if excerpts.size >= _BYTES_PER_RUN:
                 yield excerpts
                 excerpts = Excerpts()
         if excerpts.size:
             yield excerpts
 
-    def _add_window(self, excerpts: Excerpts, window: Window, region: CallRegion) -> None:
+    def _add_window(
+        self, excerpts: Excerpts, window: Window, region: CallRegion, line_starts: Intervals
+    ) -> None:
         (contig, start, end), reads = window
         length = self._reference.contigs[contig].length
-        if start >= length or not region.overlaps(locus(contig, start - MAX_SHIFT), locus(contig, end)):
+        if start >= length or not line_starts.intersect([Interval(contig, max(0, start - MAX_SHIFT), end)]):
             return
+        reads = without_adapters(reads)
         _, starts, ends = reads.spans()
         origin = max(0, int(starts[0]) - _REFERENCE_MARGIN)
         place = Interval(contig, origin, min(length, int(ends.max()) + _REFERENCE_MARGIN))
@@ -123,9 +142,11 @@ class BcftoolsCaller(Caller):
             excerpts.add_whole(place, bases, reads, range(start, end))
             return
         candidates, suspicious, before_indels = _columns.survey(reads.data, reads.offsets, bases, origin)
-        loci = locus(contig, candidates)
-        may_end_in_core = region.overlaps(loci - MAX_SHIFT, loci + 1)
-        candidates = candidates[may_end_in_core & (start <= candidates) & (candidates < end)]
+        # A SNP stays in its column. An indel may move left, and reach a target from outside.
+        shifts = Spans(np.full(len(candidates), contig), candidates - MAX_SHIFT, candidates + 1)
+        is_wanted = region.owns(locus(contig, candidates))
+        is_wanted |= np.isin(candidates, before_indels) & line_starts.overlapping(shifts)
+        candidates = candidates[is_wanted & (start <= candidates) & (candidates < end)]
         if len(candidates):
             targets = choose_targets(reads, candidates, suspicious, before_indels)
             excerpts.add(place, bases, reads, targets, candidates)

@@ -14,6 +14,7 @@ _MPILEUP = (
     " -f reference.fa -Ou -o pileup.bcf reads.bam"
 )
 _CALL = "-mv -a GQ -o calls.vcf pileup.bcf"
+_PROBE = "-B -d 0 -f reference.fa -o pileup.vcf reads.sam"
 
 
 def _import_bcftools() -> ModuleType:
@@ -29,6 +30,16 @@ def call_variants(mpileup_options: list[str], call_options: list[str]) -> bytes:
     _bcftools.mpileup("--indels-cns", *mpileup_options, *_MPILEUP.split(), catch_stdout=False)
     _bcftools.call(*call_options, *_CALL.split(), catch_stdout=False)
     return Path("calls.vcf").read_bytes()
+
+
+def seeds_each_column() -> bool:
+    """Whether `_error_model` is in effect: only then do equal columns, too deep to be used whole, come out equal."""
+    Path("reference.fa").write_text(f">c\n{'A' * 20}\n")
+    reads = (f"r\t0\tc\t1\t60\t20M\t*\t0\t0\t{base * 20}\t{'I' * 20}\n" for base in "AAAAAC" * 100)
+    Path("reads.sam").write_text("@SQ\tSN:c\tLN:20\n" + "".join(reads))
+    _bcftools.mpileup(*_PROBE.split(), catch_stdout=False)
+    lines = Path("pileup.vcf").read_text().splitlines()
+    return len({line.split()[-1] for line in lines if not line.startswith("#")}) == 1
 
 
 _bcftools = _import_bcftools()

@@ -1,5 +1,6 @@
 """The INFO and FORMAT keys of the calls."""
 
+import math
 from typing import Final
 
 from mpiseq.formats.vcf import Field, Variant
@@ -32,11 +33,23 @@ FIELDS: Final = (
 
 # bcftools does not compute these two for an indel, and prints what an earlier column left behind.
 _STALE_IN_INDELS: Final = (b"BQBZ=", b"MQSBZ=")
+_MAX_GQ: Final = 127
 
 
-def with_sound_info(variant: Variant) -> Variant:
-    """Without INFO values that are stale."""
-    quality, filters, info, *sample = variant.details
+def with_sound_fields(variant: Variant) -> Variant:
+    """Without INFO values that are stale, and with a GQ that PL bears out."""
+    quality, filters, info, keys, values = variant.details
     if info.startswith(b"INDEL"):
         info = b";".join(entry for entry in info.split(b";") if not entry.startswith(_STALE_IN_INDELS))
-    return variant._replace(details=(quality, filters, info, *sample))
+    sample = dict(zip(keys.split(b":"), values.split(b":"), strict=True))
+    genotype = sorted(map(int, sample[b"GT"].split(b"/")))
+    # bcftools weighs only genotypes of the alleles that it calls. Without REF among them, it has few rivals or none.
+    if genotype[0]:
+        sample[b"GQ"] = b"%d" % _lead(genotype, list(map(int, sample[b"PL"].split(b","))))
+    return variant._replace(details=(quality, filters, info, keys, b":".join(sample.values())))
+
+
+def _lead(genotype: list[int], likelihoods: list[int]) -> int:
+    """How far its PL is below the lowest of the others."""
+    own = likelihoods.pop(sum(math.comb(allele + copy, copy + 1) for copy, allele in enumerate(genotype)))
+    return min(max(min(likelihoods) - own, 0), _MAX_GQ)

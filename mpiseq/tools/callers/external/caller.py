@@ -16,20 +16,21 @@ from mpiseq.errors import ResourceError
 from mpiseq.formats import vcf
 from mpiseq.formats.bam.records import DUPLICATE, QC_FAIL, SECONDARY, Records
 from mpiseq.formats.fasta.reference import Reference
+from mpiseq.formats.intervals import Intervals
 from mpiseq.system.children import run_tool
 from mpiseq.tools.callers import CallerOptions, _reads
 from mpiseq.tools.callers.base import Caller, CallRegion, Calls, CallStats
 from mpiseq.tools.callers.depth_cap import CappedReads
-from mpiseq.tools.callers.external.inputs import widened, write_bam, write_bed
+from mpiseq.tools.callers.external.inputs import write_bam, write_bed
 from mpiseq.tools.callers.external.results import read_calls
 
 MARGIN = 500
-"""The program also calls this far around the core, so that it sees whole haplotypes at the edges.
+"""The program also calls this far around the core's targets, so that it sees whole haplotypes at the edges.
 
 HaplotypeCaller's longest active region is 300 bases, and it assembles 100 more on each side.
 """
 _REVISION = 1
-"""Raise it when a change to this package changes the calls."""
+"""A part of the version, so raising it refuses unfinished jobs. `CallVariants.revision` has them redone."""
 
 
 class Files(NamedTuple):
@@ -78,7 +79,8 @@ class ExternalCaller(Caller):
     def call(self, region: CallRegion) -> Calls:
         self.check_ploidy(region.ploidy)
         contigs = self._reference.contigs
-        padded = replace(region, core=widened(region.core, MARGIN, contigs))
+        around = Intervals(region.core).padded(MARGIN, contigs)
+        padded = replace(region, core=list(region.called_near(around, MARGIN, contigs)))
         reads = CappedReads(region, _mapped, self._options.max_depth, _counts_towards_depth)
         with tempfile.TemporaryDirectory(prefix="caller-", dir=self._scratch) as name:
             folder = Path(name).absolute()
@@ -86,11 +88,11 @@ class ExternalCaller(Caller):
             write_bed(files.bed, padded.core, contigs)
             count = self._write_reads(files.bam, reads, padded)
             # A gVCF must also describe the places that have no reads.
-            if not count and not (self._options.gvcf and region.core):
+            if not count and not (self._options.gvcf and padded.core):
                 return Calls.of_lines([], [], CallStats(), [])
             environment = {**os.environ, "TMPDIR": str(folder)}
             run_tool(self._command(files, region), stdout=subprocess.DEVNULL, env=environment)
-            return read_calls(files.vcf, self._program, region.core, self._reference, reads.left_out)
+            return read_calls(files.vcf, self._program, region, self._reference, reads.left_out)
 
 
 def _mapped(records: Records) -> Bool:

@@ -11,17 +11,6 @@ from mpiseq.formats.contigs import Contig, Interval
 from mpiseq.tools.callers.base import CallRegion, locus
 
 
-def widened(intervals: Iterable[Interval], margin: int, contigs: Sequence[Contig]) -> list[Interval]:
-    """Sorted intervals with a margin on both sides, joined where they then meet."""
-    result: list[Interval] = []
-    for contig, start, end in intervals:
-        start, end = max(0, start - margin), min(contigs[contig].length, end + margin)
-        if result and result[-1].contig == contig and start <= result[-1].end:
-            start = result.pop().start
-        result.append(Interval(contig, start, end))
-    return result
-
-
 def write_bed(path: Path, intervals: Iterable[Interval], contigs: Sequence[Contig]) -> None:
     path.write_text("".join(f"{contigs[contig].name}\t{start}\t{end}\n" for contig, start, end in intervals))
 

@@ -3,7 +3,7 @@
 import gzip
 import zlib
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,24 +11,27 @@ from mpiseq.errors import ToolError
 from mpiseq.formats import bgzf, vcf
 from mpiseq.formats.contigs import Interval
 from mpiseq.formats.fasta.reference import Reference
+from mpiseq.formats.intervals import Intervals
 from mpiseq.formats.vcf import Variant
-from mpiseq.tools.callers.base import Calls, count_changes
+from mpiseq.tools.callers.base import CallRegion, Calls, count_changes
 
 
 def read_calls(
-    path: Path, program: str, core: Sequence[Interval], reference: Reference, capped_reads: int
+    path: Path, program: str, region: CallRegion, reference: Reference, capped_reads: int
 ) -> Calls:
-    """The lines that start in the core, spelt as the program spelt them, and the core's part of each block."""
+    """The region's lines, spelt as the program spelt them, and its called part of each block."""
     try:
         declarations, found = vcf.parse(_text(path), reference.contigs)
-        _check_places(found, core, reference)
+        _check_places(found, region.core, reference)
     except ValueError as error:
-        first = core[0]
+        first = region.core[0]
         raise ToolError(
             f"{program} exited with status 0 on the region from {reference.contigs[first.contig].name}:"
             f"{first.start + 1}, but {error}. It must write a whole VCF for the BAM that it is given."
         ) from error
-    variants = sorted(_within(core, found, reference), key=lambda variant: variant[:2])
+    sites = region.keep([variant for variant in found if not variant.is_block], reference)
+    blocks = _clipped_blocks((variant for variant in found if variant.is_block), region, reference)
+    variants = sorted([*sites, *blocks], key=lambda variant: variant[:2])
     return Calls.of_lines(
         [variant.line(reference.contigs) for variant in variants],
         [Interval(variant.contig, variant.start, variant.end) for variant in variants],
@@ -62,15 +65,15 @@ def _check_places(variants: Sequence[Variant], core: Sequence[Interval], referen
             raise ValueError(f"the VCF's line at {name}:{variant.start + 1} does not lie within the contig")
 
 
-def _within(core: Sequence[Interval], variants: Sequence[Variant], reference: Reference) -> Iterator[Variant]:
-    ends = [(interval.contig, interval.end) for interval in core]
-    for variant in variants:
-        reach = variant.end if variant.is_block else variant.start + 1
-        for index in range(bisect_right(ends, variant[:2]), len(core)):
-            contig, start, end = core[index]
-            if (contig, start) >= (variant.contig, reach):
+def _clipped_blocks(blocks: Iterable[Variant], region: CallRegion, reference: Reference) -> Iterator[Variant]:
+    called = list(region.called_near(Intervals(region.core), 0, reference.contigs))
+    ends = [(interval.contig, interval.end) for interval in called]
+    for block in blocks:
+        for index in range(bisect_right(ends, block[:2]), len(called)):
+            contig, start, end = called[index]
+            if (contig, start) >= (block.contig, block.end):
                 break
-            yield _clipped(variant, start, end, reference) if variant.is_block else variant
+            yield _clipped(block, start, end, reference)
 
 
 def _clipped(block: Variant, start: int, end: int, reference: Reference) -> Variant:

@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t, uint8_t, uint32_t
 
 from mpiseq.tools.callers.haplotype.native cimport *
 from mpiseq.formats.bam.fields cimport *
+from mpiseq.tools.callers.mates cimport *
 
+from mpiseq.tools.callers._mates import overlapping_mates
 from mpiseq.tools.callers.haplotype.sites import Site
 
 MARGIN = REFERENCE_MARGIN
 HAS_AVX2 = has_avx2()
 
 cdef int64_t LONGEST_SPAN = 1 << 20
-# A record does not say how long its mate is. Trimming can leave it far shorter than this, Illumina's longest read.
-cdef int64_t LONGEST_MATE = 320
 cdef bytes LETTERS = b"=ACMGRSVTWYHKDBN"
 cdef bytes TO_CODES = bytes(LETTERS.index(letter) if letter in b"ACGT" else BASE_N for letter in range(256))
 cdef bytes TO_LETTERS = LETTERS.ljust(256, b"N")
@@ -66,26 +66,16 @@ cdef void describe_read(const Record* record, int64_t origin, Read* read) noexce
     read.end = reference_end(record) - origin
     read.insert_start, read.insert_end = 0, INT32_MAX
     read.length = record.length
-    read.mate = -1
     read.cigar_count = record.cigar_count
     read.mapq = record.mapq
     read.is_reverse = record.flag & REVERSE != 0
     read.cigar, read.bases, read.qualities = cigar_of(record), bases_of(record), qualities_of(record)
     # Past the first base of a mate that faces it, a read is adaptor.
-    if has_mate_nearby(record, read) and (record.flag & MATE_REVERSE != 0) != read.is_reverse:
+    if has_mate_nearby(record) and has_opposite_mate(record):
         if read.is_reverse and record.template_length < 0:
             read.insert_start = record.mate_position - origin
         elif not read.is_reverse and record.template_length > 0:
             read.insert_end = min(read.start + <int64_t>record.template_length, INT32_MAX)
-
-
-cdef inline bint has_mate_nearby(const Record* record, const Read* read) noexcept nogil:
-    cdef int64_t distance = <int64_t>record.mate_position - record.position
-    return (
-        record.flag & (PAIRED | MATE_UNMAPPED) == PAIRED
-        and record.mate_contig == record.contig
-        and -max(2 * <int64_t>record.length, LONGEST_MATE) < distance < read.end - read.start
-    )
 
 
 cdef class Pile:
@@ -113,7 +103,7 @@ cdef class Pile:
                 longest_span = max(longest_span, reads[i].end - reads[i].start)
         if not fits:
             raise ValueError("a pile needs usable, sorted reads, and their reference with its margin")
-        link_mates(data, offsets, reads)
+        link_mates(overlapping_mates(data, offsets), reads)
         self.pile = CPile(reference, len(reference), reads, count, longest_span)
         self.origin = origin
         self.kept_alive = data, reference, storage
@@ -169,30 +159,14 @@ cdef class Pile:
         return np.column_stack([starts, ends]).astype(np.int32)
 
 
-cdef link_mates(const uint8_t[::1] data, const int64_t[::1] offsets, Read* reads):
-    """Finds the mates that overlap, by the hashes of their names."""
-    cdef Py_ssize_t count = offsets.shape[0] - 1, i, first, second, near = 0
-    cdef const Record* record
-    hashes, indices = np.empty(count, np.uint64), np.empty(count, np.int64)
-    cdef uint64_t[::1] hash_of = hashes
-    cdef int64_t[::1] index_of = indices
+cdef link_mates(const int64_t[::1] mates, Read* reads):
+    """A mate at hand also shows where the fragment ends. Not every aligner's TLEN does."""
+    cdef Py_ssize_t i
     with nogil:
-        for i in range(count):
-            record = record_at(data, offsets[i])
-            if has_mate_nearby(record, &reads[i]):
-                hash_of[near], index_of[near] = name_hash(record), i
-                near += 1
-    cdef int64_t[::1] order = np.argsort(hashes[:near], kind="stable")
-    # Lanes may share names, so a namesake elsewhere in the pile must not matter. One among the mates parts them.
-    cdef uint8_t[::1] meets_previous = np.zeros(near + 1, np.uint8)
-    with nogil:
-        for i in range(1, near):
-            first, second = index_of[order[i - 1]], index_of[order[i]]
-            meets_previous[i] = hash_of[order[i - 1]] == hash_of[order[i]] and reads[second].start < reads[first].end
-        for i in range(1, near):
-            if meets_previous[i] and not meets_previous[i - 1] and not meets_previous[i + 1]:
-                first, second = index_of[order[i - 1]], index_of[order[i]]
-                reads[first].mate, reads[second].mate = second, first
+        for i in range(mates.shape[0]):
+            reads[i].mate = mates[i]
+            if mates[i] >= 0 and reads[i].is_reverse and not reads[mates[i]].is_reverse:
+                reads[i].insert_start, reads[mates[i]].insert_end = reads[mates[i]].start, reads[i].end
 
 
 cdef to_python(const CSite* site, int64_t origin, int ploidy):

@@ -9,21 +9,21 @@ from typing import Final
 import numpy as np
 
 from mpiseq import __version__
-from mpiseq.arrays import Bool
+from mpiseq.arrays import I64, Bool
 from mpiseq.errors import UsageError
 from mpiseq.formats import vcf
 from mpiseq.formats.bam.records import Records, Spans
 from mpiseq.formats.contigs import Interval
 from mpiseq.formats.fasta.reference import Reference
-from mpiseq.formats.intervals import Intervals
+from mpiseq.formats.intervals import Intervals, spans_of
 from mpiseq.tools.callers import CallerOptions
-from mpiseq.tools.callers.base import Caller, CallRegion, Calls, count_changes
+from mpiseq.tools.callers.base import MAX_REACH, Caller, CallRegion, Calls, count_changes, locus, reaches
 from mpiseq.tools.callers.depth_cap import CappedReads
 from mpiseq.tools.callers.haplotype import _native, blocks, sites
 from mpiseq.tools.callers.haplotype.sites import Site
 from mpiseq.tools.callers.haplotype.stretches import INFLUENCE, LONGEST_WINDOW, Stretch, stretches
 
-_REVISION: Final = 3
+_REVISION: Final = 4
 """Raise it when a change to this package changes the calls."""
 _MIN_MAPQ: Final = 20
 _DEEPEST: Final = 50_000
@@ -71,32 +71,43 @@ class HaplotypeCaller(Caller):
     def call(self, region: CallRegion) -> Calls:
         self.check_ploidy(region.ploidy)
         reads = CappedReads(region, usable, self._max_depth)
-        core = wanted = Intervals(region.core)
-        if self._gvcf:
-            wanted = core.padded(_BLOCK_INFLUENCE, self._reference.contigs)
-            wanted = wanted if region.called is None else wanted.intersect(region.called)
+        contigs = self._reference.contigs
+        around = Intervals(region.core).padded(_BLOCK_INFLUENCE * self._gvcf, contigs)
+        called, site_starts = (region.called_near(around, distance, contigs) for distance in (0, MAX_REACH))
         parts = []
-        for stretch in stretches(reads, self._reference, wanted, fill=self._gvcf):
-            contig = stretch.place.contig
-            called = self._call_sites(stretch, wanted, region.ploidy)
-            owned = _holds(core.intersect([stretch.place]), contig, [site.start for site in called])
-            parts.append(self._lines(contig, list(compress(called, owned))))
+        for stretch in stretches(reads, self._reference, site_starts, fill=self._gvcf):
+            contig, start, end = stretch.place
+            # A site that starts before the stretch may reach into its blocks.
+            near = site_starts.intersect([Interval(contig, max(0, start - LONGEST_WINDOW * self._gvcf), end)])
+            found = self._call_sites(stretch, near, region)
+            own = [
+                site for site in found if len(site.genotype) == region.ploidy and start <= site.start < end
+            ]
+            loci = locus(contig, np.array([site.start for site in own], np.int64))
+            parts.append(self._lines(contig, list(compress(own, region.overlaps(loci, loci + 1)))))
             if self._gvcf:
-                spacers = self._blocks(stretch, wanted, called, region.ploidy)
+                spacers = self._blocks(stretch, called, found, region.ploidy)
                 parts.append(spacers.take(np.flatnonzero(region.owns(spacers.loci()))))
         calls = Calls.merged(parts)
         return replace(calls, stats=replace(calls.stats, capped_reads=reads.left_out))
 
-    def _call_sites(self, stretch: Stretch, wanted: Intervals, ploidy: int) -> list[Site]:
-        """The wanted sites that start in the stretch and, for a gVCF, those that may reach into it."""
+    def _call_sites(self, stretch: Stretch, near: Intervals, region: CallRegion) -> list[Site]:
+        """The sites that the sample keeps, at any ploidy, of the windows that meet `near`."""
         if not stretch.pile:
             return []
-        contig, start, end = stretch.place
-        near = wanted.intersect([Interval(contig, max(0, start - LONGEST_WINDOW * self._gvcf), end)])
-        windows = stretch.pile.windows()
-        is_needed = near.overlapping(Spans(np.full(len(windows), contig), *windows.T))
-        called = stretch.pile.call(windows[is_needed], ploidy, self.uses_avx2)
-        return list(compress(called, _holds(near, contig, [site.start for site in called])))
+        contig, windows = stretch.place.contig, stretch.pile.windows()
+        windows = windows[near.overlapping(Spans(np.full(len(windows), contig), *windows.T))]
+        starts, ends = windows.T
+        within_reach = Spans(np.full(len(windows), contig), starts - MAX_REACH, ends + MAX_REACH)
+        kept: list[Site] = []
+        for ploidy in sorted(region.called or [region.ploidy], reverse=True):
+            needed = windows[region.called[ploidy].overlapping(within_reach)] if region.called else windows
+            found = stretch.pile.call(needed, ploidy, self.uses_avx2)
+            spans = reaches(
+                (vcf.Variant(contig, site.start, site.alleles, ()) for site in found), self._reference
+            )
+            kept += _clear_of(kept, list(compress(found, region.ploidies(spans) == ploidy)), starts)
+        return kept
 
     def _lines(self, contig: int, called: Sequence[Site]) -> Calls:
         name = self._reference.contigs[contig].name
@@ -119,6 +130,12 @@ class HaplotypeCaller(Caller):
         return blocks.reference_blocks(self._reference, stretch.place, confidence, in_blocks, ploidy)
 
 
-def _holds(intervals: Intervals, contig: int, positions: Sequence[int]) -> Bool:
-    starts = np.array(positions, np.int64)
-    return intervals.overlapping(Spans(np.full(len(starts), contig), starts, starts + 1))
+def _clear_of(higher: Sequence[Site], lower: Sequence[Site], window_starts: I64) -> list[Site]:
+    """A site spells out all that its window found under it, so one of a lower ploidy there would repeat that."""
+
+    def place(site: Site) -> Interval:
+        """Each window poses as a contig."""
+        return Interval(int(window_starts.searchsorted(site.start, "right")), site.start, site.end)
+
+    is_repeated = Intervals(map(place, higher)).overlapping(spans_of(map(place, lower)))
+    return list(compress(lower, ~is_repeated))

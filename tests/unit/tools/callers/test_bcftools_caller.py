@@ -30,6 +30,7 @@ from tests.helpers.calling import (
     write_reference,
 )
 from tests.helpers.support import sam
+from tests.helpers.targeting import by_the_rule
 
 scratch, start_caller = fixtures.scratch, fixtures.start_caller
 
@@ -50,14 +51,11 @@ def test_thousands_of_targets_of_two_ploidies_get_the_lines_of_whole_runs(data, 
     )
     targets = tiles(reference, 50)
     calls = call_at(caller, task, {1: targets[1::3], 2: targets[2::3]})
-    expected = [
-        line
-        for ploidy in (1, 2)
-        for line in rows(call_at(caller, task, {ploidy: whole(reference)}))
-        if (int(line[1]) - 1) // 50 % 3 == ploidy
-    ]
+    genome = reference.fetch(whole(reference)[0]).decode()
+    uncut = {ploidy: rows(call_at(caller, task, {ploidy: whole(reference)})) for ploidy in (1, 2)}
+    expected = by_the_rule(genome, uncut, [at // 50 % 3 for at in range(len(genome))])
     assert len(expected) > 20
-    assert rows(calls) == sorted(expected, key=lambda line: int(line[1]))
+    assert rows(calls) == expected
 
 
 def test_a_long_deletion_is_called_once_wherever_the_edge_falls(tmp_path, start_caller):
