@@ -1,7 +1,7 @@
 """The reads that bcftools should be given, worked out base by base."""
 
 from collections import defaultdict
-from itertools import groupby, takewhile
+from itertools import groupby, pairwise, takewhile
 
 import pysam
 
@@ -25,8 +25,8 @@ def as_fragments(reads):
             ):
                 start = forward.reference_start - _clipped(forward.cigartuples)
                 end = reverse.reference_end + _clipped(reverse.cigartuples[::-1])
-                _clip(forward, range(end))
-                _clip(reverse, range(start, 1 << 31))
+                _clip(forward, end)
+                _clip(reverse, start)
                 forward.next_reference_start = reverse.reference_start
     return sorted(reads, key=lambda read: (read.reference_id, read.reference_start))
 
@@ -35,10 +35,18 @@ def _clipped(cigar):
     return sum(length for _, length in takewhile(lambda element: element[0] in (4, 5), cigar))
 
 
-def _clip(read, fragment):
+def _clip(read, limit):
+    """From the read's start on, bases stay until the limit, or the base before a gap within 10 bases of it."""
+    if not read.reference_start <= limit <= read.reference_end:
+        return
+    blocks, way = read.get_blocks(), max if read.is_reverse else min
+    gaps = [(left[1] - 1, right[0] + 1) for left, right in pairwise(blocks)]
+    limit = way([limit, *(way(gap) for gap in gaps if gap[0] < limit + 9 and gap[1] > limit - 9)])
     pairs = read.get_aligned_pairs()
-    inside = [i for i, (base, at) in enumerate(pairs) if None not in (base, at) and at in fragment]
-    if inside and not (read.reference_start in fragment and read.reference_end - 1 in fragment):
+    inside = [
+        i for i, (base, at) in enumerate(pairs) if None not in (base, at) and (at >= limit) == read.is_reverse
+    ]
+    if inside:
         kept = pairs[inside[0] : inside[-1] + 1]
         middle = "".join("D" if base is None else "I" if at is None else "M" for base, at in kept)
         operations = "S" * kept[0][0] + middle + "S" * (read.query_length - 1 - kept[-1][0])

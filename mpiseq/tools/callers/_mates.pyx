@@ -102,12 +102,12 @@ cdef void clip(const Record* source, int64_t start, int64_t end, Record* record)
 cdef bint clip_adapter(const Record* source, const Record* mate, Record* record) noexcept nogil:
     """Whether `record`, a copy of the source up to its name, has become the clipped source."""
     cdef int64_t start = source.position, end = reference_end(source), limit = outer_end(mate)
-    if not (source.flag ^ mate.flag) & REVERSE or not start < limit < end or source.cigar_count > UINT16_MAX - 2:
+    if not (source.flag ^ mate.flag) & REVERSE or not start <= limit <= end or source.cigar_count > UINT16_MAX - 2:
         return False
     if source.flag & REVERSE:
-        clip(source, limit, end, record)
+        clip(source, adapter_edge(source, limit), end, record)
     else:
-        clip(source, start, limit, record)
+        clip(source, start, adapter_edge(source, limit), record)
     return record.cigar_count > 0
 
 

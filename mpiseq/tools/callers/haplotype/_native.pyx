@@ -103,7 +103,7 @@ cdef class Pile:
                 longest_span = max(longest_span, reads[i].end - reads[i].start)
         if not fits:
             raise ValueError("a pile needs usable, sorted reads, and their reference with its margin")
-        link_mates(overlapping_mates(data, offsets), reads)
+        link_mates(data, offsets, origin, reads)
         self.pile = CPile(reference, len(reference), reads, count, longest_span)
         self.origin = origin
         self.kept_alive = data, reference, storage
@@ -159,14 +159,21 @@ cdef class Pile:
         return np.column_stack([starts, ends]).astype(np.int32)
 
 
-cdef link_mates(const int64_t[::1] mates, Read* reads):
+cdef link_mates(const uint8_t[::1] data, const int64_t[::1] offsets, int64_t origin, Read* reads):
     """A mate at hand also shows where the fragment ends. Not every aligner's TLEN does."""
+    cdef const int64_t[::1] mates = overlapping_mates(data, offsets)
     cdef Py_ssize_t i
+    cdef const Record* record
     with nogil:
         for i in range(mates.shape[0]):
             reads[i].mate = mates[i]
-            if mates[i] >= 0 and reads[i].is_reverse and not reads[mates[i]].is_reverse:
-                reads[i].insert_start, reads[mates[i]].insert_end = reads[mates[i]].start, reads[i].end
+            if mates[i] < 0 or reads[i].is_reverse == reads[mates[i]].is_reverse:
+                continue
+            record = record_at(data, offsets[i])
+            if reads[i].is_reverse:
+                reads[i].insert_start = adapter_edge(record, origin + reads[mates[i]].start) - origin
+            else:
+                reads[i].insert_end = adapter_edge(record, origin + reads[mates[i]].end) - origin
 
 
 cdef to_python(const CSite* site, int64_t origin, int ploidy):

@@ -85,6 +85,17 @@ def test_adapter_is_not_called_but_the_fragments_last_bases_are(name, flags, siz
     assert {at: sample["AD"] for at, sample in found.items()} == {151: "0,10", 246: "0,10"}
 
 
+@both_callers
+@pytest.mark.parametrize(("forward", "reverse"), [("92M5I3M", "5S95M"), ("95M5S", "3M5I92M")])
+def test_adapter_that_is_fitted_in_with_a_gap_is_not_called(name, forward, reverse, plain, start_caller):
+    mates = (
+        f"97 c 151 60 {forward} = 151 0 {BASES[150:245]}AGATC",
+        f"145 c 151 60 {reverse} = 151 0 GATCT{BASES[150:245]}",
+    )
+    lines = [f"p{n} {mate} {'I' * 100}" for n in range(20) for mate in mates]
+    assert not call(start_caller(plain, name=name), plain, lines)
+
+
 def random_read(rng, header, name, is_reverse):
     read = pysam.AlignedSegment(header)
     read.query_name, read.flag, read.reference_id, read.next_reference_id = (
@@ -95,7 +106,7 @@ def random_read(rng, header, name, is_reverse):
     )
     gaps = [element for _ in range(rng.randrange(3)) for element in (rng.choice("ID"), "M")]
     operations = [*rng.choice(["", "", "S", "HS"]), "M", *gaps, *rng.choice(["", "", "S", "SH"])]
-    read.cigarstring = "".join(f"{rng.randint(1, 9)}{operation}" for operation in operations)
+    read.cigarstring = "".join(f"{rng.randint(1, 20)}{operation}" for operation in operations)
     read.reference_start = rng.randrange(20, 40)
     read.query_sequence = random_bases(rng.random(), read.infer_query_length())
     read.query_qualities = rng.choices(range(40), k=read.query_length)
