@@ -17,6 +17,8 @@ cdef enum:
     # A call must overcome a prior of Phred 29.6, and then 3 for each reference base. We ask for less: 25,
     # and 1.5 for each solid one, so BAQ would have to wipe out half of these to hide a call from us.
     PRIOR_PHRED = 25
+    # Beyond MAX_SHIFT and MAX_REACH together, a repeat's length makes no difference.
+    LONGEST_REPEAT = 2000
 
 
 cdef packed struct Column:
@@ -27,6 +29,7 @@ cdef packed struct Column:
     int32_t solid_matches
     int32_t indels  # that follow this column
     int32_t mismatch_quality  # summed
+    int32_t indel_reach  # how far from this column those indels could be spelt
 
 
 cdef inline void add_bases(
@@ -54,6 +57,16 @@ cdef inline void add_bases(
                 quality = MAX_QUALITY if gapped and record.flag & PAIRED else qualities[i]
                 quality = min(quality, record.mapq, <int>MAX_QUALITY)
                 columns[i].mismatch_quality += max(quality, <int>MIN_QUALITY)
+
+
+cdef int32_t indel_reach(const uint8_t* reference, int64_t size, int64_t at, int64_t length) noexcept nogil:
+    """An indel slides by at most its length, and then for as long as the reference repeats with that period."""
+    cdef int64_t left = at - 1 - length, right = at + length
+    while left >= max(0, at - LONGEST_REPEAT) and reference[left] == reference[left + length]:
+        left -= 1
+    while right < min(size, at + LONGEST_REPEAT) and reference[right] == reference[right - length]:
+        right += 1
+    return max(at - left, right - at) + 1
 
 
 cdef void add_read(
@@ -92,6 +105,9 @@ cdef void add_read(
             )
         elif INSERTION <= element & 0xF <= DELETION and column > start:
             columns[column - 1].indels += 1
+            columns[column - 1].indel_reach = max(
+                columns[column - 1].indel_reach, indel_reach(reference, size, column, length)
+            )
         base += length * consumes_read(element)
         column += length * consumes_reference(element)
 
@@ -121,4 +137,6 @@ def survey(const uint8_t[::1] data, const int64_t[::1] offsets, bytes bases, int
             # Its test for partial BAQ, in mplp_realn.
             marks[1, i] = gapped > 0 and (clipped >= 0.2 * reads or (gapped > 1 and gapped >= 0.1 * reads))
             marks[2, i] = columns[i].indels > 0
-    return [np.flatnonzero(row) + origin for row in result]
+    candidates, suspicious, before_indels = map(np.flatnonzero, result)
+    reaches = np.array([columns[i].indel_reach for i in candidates], np.int64)
+    return candidates + origin, reaches, suspicious + origin, before_indels + origin

@@ -141,11 +141,12 @@ class BcftoolsCaller(Caller):
         if not self._arguments.only_annotate:
             excerpts.add_whole(place, bases, reads, range(start, end))
             return
-        candidates, suspicious, before_indels = _columns.survey(reads.data, reads.offsets, bases, origin)
-        # A SNP stays in its column. An indel may move left, and reach a target from outside.
-        shifts = Spans(np.full(len(candidates), contig), candidates - MAX_SHIFT, candidates + 1)
-        is_wanted = region.owns(locus(contig, candidates))
-        is_wanted |= np.isin(candidates, before_indels) & line_starts.overlapping(shifts)
+        candidates, reaches, suspicious, before_indels = _columns.survey(
+            reads.data, reads.offsets, bases, origin
+        )
+        loci = locus(contig, candidates)
+        reached = Spans(np.full(len(candidates), contig), candidates - reaches, candidates + 1 + reaches)
+        is_wanted = region.overlaps(loci - reaches, loci + 1) & (region.ploidies(reached) >= region.ploidy)
         candidates = candidates[is_wanted & (start <= candidates) & (candidates < end)]
         if len(candidates):
             targets = choose_targets(reads, candidates, suspicious, before_indels)
