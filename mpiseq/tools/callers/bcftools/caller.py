@@ -48,8 +48,11 @@ _BYTES_PER_RUN = 2 << 20
 
 
 @contextlib.contextmanager
-def _passing_worker() -> Iterator[WorkerProcess]:
-    with tempfile.TemporaryDirectory() as folder, contextlib.closing(WorkerProcess(Path(folder))) as worker:
+def _passing_worker(parent: Path | None = None) -> Iterator[WorkerProcess]:
+    with (
+        tempfile.TemporaryDirectory(dir=parent) as folder,
+        contextlib.closing(WorkerProcess(Path(folder))) as worker,
+    ):
         yield worker
 
 
@@ -74,7 +77,7 @@ class BcftoolsCaller(Caller):
         return vcf.header(source, self._reference.contigs, FIELDS, sample, self._declarations)
 
     def check_installation(self) -> None:
-        with _passing_worker() as worker:
+        with _passing_worker(self._scratch) as worker:
             if not worker.run(f"{_CHILD}:seeds_each_column"):
                 raise ResourceError(
                     f"mpiseq cannot seed the sampling in the bcftools of pysam {importlib.metadata.version('pysam')}, "

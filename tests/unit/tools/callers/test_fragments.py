@@ -180,4 +180,7 @@ def test_the_faults_of_bcftools_are_as_the_manual_says(plain, start_caller):
         for n in range(10)
         for flag in (99, 147)
     ]
-    assert [sample["AD"] for sample in call(caller, plain, mates).values()] == ["0,20"]
+    for name, depths in ("bcftools", "0,20"), ("haplotype", "0,10"):
+        assert [sample["AD"] for sample in call(start_caller(plain, name=name), plain, mates).values()] == [
+            depths
+        ]
