@@ -1,6 +1,7 @@
 """What `mpiseq run` would work on, checked as far as that is quick. Nothing is written."""
 
 import contextlib
+import socket
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ from mpiseq.planning.workloads import HUMAN_BASES
 from mpiseq.reference import PreparedReference
 from mpiseq.storage import remote
 from mpiseq.storage.urls import Url
-from mpiseq.system import folders
+from mpiseq.system import checks, folders
 from mpiseq.tools.aligners import AlignOptions, make_aligner
 from mpiseq.tools.callers import CallerOptions, make_caller
 from mpiseq.tools.ingesting import alignments
@@ -136,7 +137,9 @@ def _check_tools_and_scope(
         places=(),
     )
     if not arguments.bam:
-        _ = make_aligner(arguments.chosen[AlignOptions], stand_in, 1, scratch).version
+        aligner = make_aligner(arguments.chosen[AlignOptions], stand_in, 1, scratch)
+        checks.check_aligner(aligner.name, {socket.gethostname(): aligner.obstacle()}).raise_if_problem()
+        _ = aligner.version
     options = arguments.chosen[ScopeOptions]
     with contextlib.closing(make_caller(arguments.chosen[CallerOptions], stand_in.open(), scratch)) as caller:
         if not contigs or any(isinstance(value, Url) for value in vars(options).values()):

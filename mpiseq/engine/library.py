@@ -12,6 +12,9 @@ from mpiseq.errors import ResourceError, UsageError
 _SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
 
+TRIAL = (sys.executable, "-c", "from mpiseq.engine import library; library.initialise().Finalize()")
+"""A command that only starts MPI. It fails if its launcher's processes do not find each other."""
+
 
 def is_launched() -> bool:
     return any(name in os.environ for name in (*_SIZE_VARIABLES, "PMIX_RANK"))
@@ -92,6 +95,6 @@ def _unlink_own_segments() -> None:
 def _mismatch(symptom: str) -> UsageError:
     return UsageError(
         f"the launcher does not match the MPI library, {' '.join(vendor())}: {symptom}. Use that library's "
-        "own mpiexec, or `mpiseq ... -n RANKS`. With srun, pass --mpi=pmi2 for MPICH and --mpi=pmix for "
-        "Open MPI."
+        "own mpiexec, or `mpiseq ... -n RANKS`. With srun, pass --mpi=pmi2 for most builds of MPICH, and "
+        "--mpi=pmix for the others and for Open MPI."
     )

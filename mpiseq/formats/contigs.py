@@ -1,5 +1,6 @@
 """Contigs, and stretches of them."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,12 +14,28 @@ class Contig(NamedTuple):
     """The checksum that SAM calls M5."""
 
 
+class AltContig(Contig):
+    """Another haplotype of a stretch of the primary assembly."""
+
+    __slots__ = ()
+
+
 class Interval(NamedTuple):
     """A 0-based, half-open stretch of the contig with this number in the reference's order."""
 
     contig: int
     start: int
     end: int
+
+
+def alt_names(alt_file: bytes) -> set[bytes]:
+    """As bwa reads a `.alt` file: each line's first field, if something ends it."""
+    return set(re.findall(rb"^([^@\t\r\n][^\t\r\n]*)[\t\r\n]", alt_file, re.MULTILINE))
+
+
+def with_alts(contigs: Sequence[Contig], alt_file: bytes) -> list[Contig]:
+    names = alt_names(alt_file)
+    return [AltContig(*contig) if contig.name.encode() in names else contig for contig in contigs]
 
 
 def other_spelling(name: str, contigs: Sequence[Contig]) -> str | None:

@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import shutil
+import socket
 import subprocess
 import sys
 from collections.abc import Collection, Iterator, Sequence
@@ -14,14 +15,14 @@ from mpiseq import __version__
 from mpiseq.engine import library
 from mpiseq.errors import MpiseqError, ResourceError
 from mpiseq.launch.launchers import Launcher
-from mpiseq.system.checks import Finding, Verdict
+from mpiseq.system.checks import Finding, Verdict, check_aligner
 from mpiseq.system.children import child
+from mpiseq.tools.aligners import DEFAULT_ALIGNER, aligner_class
 from mpiseq.tools.blast import programs as blast_programs
 
 _SECONDS_TO_RUN = 30
 _LIBRARIES = ("bwa-mem3", "pybwa", "pysam", "numpy", "mpi4py")
-_IMPORT = "import bwa_mem3, pybwa, pyfaidx, pysam, mpiseq.pipelines.reads.pipeline"
-_START_MPI = "from mpiseq.engine import library; library.initialise().Finalize()"
+_IMPORT = "import pybwa, pyfaidx, pysam, mpiseq.pipelines.reads.pipeline"
 
 
 class _Program(NamedTuple):
@@ -54,7 +55,7 @@ def check_mpi(*, alone: bool) -> Iterator[Finding]:
         yield Finding("MPI", Verdict.PROBLEM, str(error))
         return
     # With -n, the ranks themselves show whether it starts.
-    status, said = _run([sys.executable, "-c", _START_MPI]) if alone else (0, "")
+    status, said = _run(library.TRIAL) if alone else (0, "")
     if status:
         remedy = "Try -n 1, load another MPI module, or run `pip install mpich`."
         yield Finding("MPI", Verdict.PROBLEM, f"{name} does not start alone: {_last_line(said)}", remedy)
@@ -79,6 +80,7 @@ def check_tools(chosen: Collection[str]) -> Iterator[Finding]:
         versions = [f"mpiseq {__version__}", f"Python {platform.python_version()}"]
         versions += [f"{name} {version}" for name in _LIBRARIES if (version := _installed_version(name))]
         yield Finding("libraries", Verdict.OK, ", ".join(versions))
+        yield _check_default_aligner(f"--aligner {DEFAULT_ALIGNER}" in chosen)
     for program in _PROGRAMS:
         name, fact = program.command[0], "not on PATH"
         if path := shutil.which(name):
@@ -92,6 +94,11 @@ def check_tools(chosen: Collection[str]) -> Iterator[Finding]:
             name, verdict, fact, f"Only {' or '.join(program.needed_by)} needs it ({program.package})."
         )
     yield _check_blast("--blast" in chosen)
+
+
+def _check_default_aligner(is_needed: bool) -> Finding:
+    found = check_aligner(DEFAULT_ALIGNER, {socket.gethostname(): aligner_class(DEFAULT_ALIGNER).obstacle()})
+    return found if is_needed or found.verdict is Verdict.OK else found._replace(verdict=Verdict.NOTE)
 
 
 def _check_blast(is_needed: bool) -> Finding:

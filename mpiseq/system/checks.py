@@ -4,10 +4,11 @@ import enum
 import os
 import socket
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from mpiseq.errors import ResourceError
 from mpiseq.system import resources
 from mpiseq.system.budget import MIB, SMALLEST_HONOURED_MEMORY
 from mpiseq.system.folders import Disk, disk_of
@@ -30,6 +31,10 @@ class Finding(NamedTuple):
     verdict: Verdict
     fact: str
     remedy: str = ""
+
+    def raise_if_problem(self) -> None:
+        if self.verdict is Verdict.PROBLEM:
+            raise ResourceError(f"{self.fact}. {self.remedy}")
 
 
 class RankView(NamedTuple):
@@ -103,6 +108,14 @@ def check_sharing(out: Path, owner: str, blind_hosts: Iterable[str]) -> Finding:
             "OUT", Verdict.PROBLEM, fact, "Give -o a folder that all hosts share under the same path."
         )
     return Finding("OUT", Verdict.OK, f"all hosts share {out.absolute()}")
+
+
+def check_aligner(name: str, obstacles: Mapping[str, str | None]) -> Finding:
+    """`obstacles` has, for each host, why the aligner cannot run there."""
+    if found := {host: obstacle for host, obstacle in obstacles.items() if obstacle}:
+        fact = f"{name} cannot run on {name_hosts(found)}: {'; '.join(dict.fromkeys(found.values()))}"
+        return Finding(name, Verdict.PROBLEM, fact, "Use --aligner bwa-mem, which needs bwa, or other hosts.")
+    return Finding(name, Verdict.OK, "it can run here")
 
 
 def name_hosts(hosts: Iterable[str]) -> str:

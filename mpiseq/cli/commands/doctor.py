@@ -23,7 +23,7 @@ from mpiseq.launch.software import check_mpi, check_tools
 from mpiseq.system import checks, folders, launch
 from mpiseq.system.checks import Finding, RankView, Verdict
 from mpiseq.system.children import child, kill_descendants
-from mpiseq.tools.aligners import ALIGNERS
+from mpiseq.tools.aligners import ALIGNERS, DEFAULT_ALIGNER
 from mpiseq.tools.callers import CALLERS
 
 _SECONDS_TO_REPORT = 300
@@ -126,10 +126,9 @@ def _this_host(arguments: argparse.Namespace, general: list[Finding]) -> Report:
 
 
 def _check_tools(arguments: argparse.Namespace) -> list[Finding]:
+    aligner = arguments.aligner or (None if arguments.blast else DEFAULT_ALIGNER)
     return list(
-        check_tools(
-            {f"--aligner {arguments.aligner}", f"--caller {arguments.caller}", "--blast" * arguments.blast}
-        )
+        check_tools({f"--aligner {aligner}", f"--caller {arguments.caller}", "--blast" * arguments.blast})
     )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from mpiseq import __version__
 from mpiseq.formats.bam.records import Records
-from mpiseq.formats.contigs import Contig
+from mpiseq.formats.contigs import AltContig, Contig
 
 _INTEGER = struct.Struct("<i")
 
@@ -18,11 +18,16 @@ def header_text(contigs: Sequence[Contig], lines: Iterable[str], *, is_sorted: b
     return "\n".join(
         [
             "@HD\tVN:1.6\t" + ("SO:coordinate" if is_sorted else "SO:unsorted\tGO:query"),
-            *(f"@SQ\tSN:{name}\tLN:{length}\tM5:{md5}" for name, length, md5 in contigs),
+            *map(_sequence_line, contigs),
             *lines,
             f"@PG\tID:mpiseq\tPN:mpiseq\tVN:{__version__}\n",
         ]
     )
+
+
+def _sequence_line(contig: Contig) -> str:
+    alternate = "\tAH:*" if isinstance(contig, AltContig) else ""
+    return f"@SQ\tSN:{contig.name}\tLN:{contig.length}\tM5:{contig.md5}{alternate}"
 
 
 def bam_header(contigs: Sequence[Contig], text: str) -> bytes:

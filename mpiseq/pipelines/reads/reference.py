@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mpiseq.engine.job import Job, stage_on_node
 from mpiseq.errors import ResourceError
+from mpiseq.formats.contigs import with_alts
 from mpiseq.options import Options, option, values
 from mpiseq.reference import (
     Index,
@@ -24,6 +25,7 @@ from mpiseq.reference import (
 )
 from mpiseq.reference.segment import Segment
 from mpiseq.storage.urls import Location
+from mpiseq.system.checks import check_aligner
 from mpiseq.system.resources import own_cores, running_on
 from mpiseq.tools.aligners.base import Aligner
 from mpiseq.tools.aligners.bwa_mem3 import BwaMem3
@@ -42,7 +44,10 @@ class ReferenceOptions(Options):
 def prepare(job: Job, fasta: Path, index_dir: Path | None) -> PreparedReference:
     def find_or_store() -> PreparedReference:
         with job.progress.steps() as steps:
-            return prepare_reference(fasta, index_dir, steps)
+            found = prepare_reference(fasta, index_dir, steps)
+        return (
+            replace(found, contigs=with_alts(found.contigs, found.alt.read_bytes())) if found.alt else found
+        )
 
     reference = job.on_root(find_or_store)
     for warning in reference.warnings:
@@ -55,6 +60,9 @@ def prepare(job: Job, fasta: Path, index_dir: Path | None) -> PreparedReference:
 @contextlib.contextmanager
 def loaded_index(job: Job, aligner: Aligner, reference: PreparedReference) -> Iterator[None]:
     """The aligner is ready within the block."""
+    obstacles = job.world.gather(job.threads.run(aligner.obstacle))
+    check_aligner(aligner.name, dict(zip(job.hosts, obstacles, strict=True))).raise_if_problem()
+    job.world.barrier()
     will_stage = job.is_node_leader and job.threads.run(lambda: _check_room(job, aligner, reference))
     job.world.barrier()
 

@@ -7,6 +7,21 @@ from libc.string cimport memcpy, memset
 
 from mpiseq.formats.bam.fields cimport *
 
+cdef extern from *:
+    """
+    #if defined(__x86_64__)
+    #define LACKS_AVX2() !__builtin_cpu_supports("avx2")
+    #else
+    #define LACKS_AVX2() 0
+    #endif
+    """
+    bint LACKS_AVX2()
+
+
+def lacks_avx2():
+    """Whether this is an x86 processor without it. Others have their own vector instructions."""
+    return LACKS_AVX2()
+
 
 def read_pairs(pair_type, const uint8_t[::1] text, const int64_t[:, ::1] layout):
     """Every two reads as one `pair_type`. An odd last read gets an empty mate."""

@@ -49,6 +49,11 @@ class Aligner(ABC):
     @abstractmethod
     def _check_options(self) -> None: ...
 
+    @classmethod
+    def obstacle(cls) -> str | None:
+        """Why it cannot run on this host. Ask before `load`."""
+        return None
+
     @property
     def program(self) -> str | None:
         """The path of the user's program. None for an aligner that runs inside the rank."""

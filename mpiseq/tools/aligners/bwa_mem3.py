@@ -1,23 +1,29 @@
-"""BWA-MEM with vector instructions, inside the rank."""
+"""BWA-MEM with vector instructions, inside the rank.
+
+The library is imported late, so that other aligners work on hosts that cannot run it.
+"""
+
+from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import metadata
 from io import FileIO
 from pathlib import Path
-
-import bwa_mem3
+from typing import TYPE_CHECKING
 
 from mpiseq.arrays import U32
 from mpiseq.errors import UsageError
 from mpiseq.formats.bam.records import Records
 from mpiseq.formats.fastq.reads import Reads
 from mpiseq.reference import IndexKind
-from mpiseq.reference.attach import attach
 from mpiseq.tools.aligners import _bwa_mem3
 from mpiseq.tools.aligners.base import Aligner
 from mpiseq.tools.aligners.bwa_options import parse_mem_options
+
+if TYPE_CHECKING:
+    import bwa_mem3
 
 _MOST_LOAD_THREADS = 8  # More would only wait for memory.
 _NUMBERS = {
@@ -26,6 +32,12 @@ _NUMBERS = {
     "-B": "mismatch_penalty",
     "-T": "minimum_score",
     "-c": "max_occurrences",
+}
+_PAIR_SETTERS = {
+    "-O": "set_gap_open",
+    "-E": "set_gap_extend",
+    "-L": "set_clip_penalty",
+    "-h": "set_xa_max_hits",
 }
 
 
@@ -37,7 +49,17 @@ class BwaMem3(Aligner):
     def _check_options(self) -> None:
         if self._options.path:
             raise UsageError("bwa-mem3 runs inside mpiseq, so --aligner-path needs another --aligner.")
-        _mem_options(self._arguments)
+        self._settings = _parse_settings(self._arguments)
+
+    @classmethod
+    def obstacle(cls) -> str | None:
+        if _bwa_mem3.lacks_avx2():
+            return "the processor lacks AVX2"
+        try:
+            import bwa_mem3  # noqa: F401
+        except ImportError as error:
+            return f"its library, which needs glibc 2.28, does not load ({error})"
+        return None
 
     @property
     def version(self) -> str:
@@ -45,6 +67,10 @@ class BwaMem3(Aligner):
 
     def load(self, index_prefix: Path, memory: FileIO | None = None) -> None:
         """`memory` holds a filled segment, to use in the place of a copy of its own."""
+        import bwa_mem3
+
+        from mpiseq.reference.attach import attach
+
         if memory is None:
             os.environ.setdefault("BWA3_LOAD_THREADS", str(min(self._threads, _MOST_LOAD_THREADS)))
             self._index = bwa_mem3.BwaIndex(index_prefix)
@@ -57,7 +83,9 @@ class BwaMem3(Aligner):
         del self._index
 
     def _align(self, reads: Reads) -> tuple[Records, U32]:
-        options = _mem_options(self._arguments)
+        import bwa_mem3
+
+        options = _mem_options(self._settings)
         pairs = _bwa_mem3.read_pairs(bwa_mem3.ReadPair, reads.text, reads.layout)
         insert_sizes = None if reads.paired else _no_pairing()
         aligned, _ = bwa_mem3.align_batch(self._index, options, pairs, insert_sizes)
@@ -70,33 +98,37 @@ class BwaMem3(Aligner):
         return self._match(records, reads)
 
 
-def _mem_options(arguments: Sequence[str]) -> bwa_mem3.MemOpts:
-    """The library's form of those options of `bwa mem` that it has."""
-    options = bwa_mem3.MemOpts()
-    options.set_pe(True)
-    pair_setters: dict[str, Callable[[int, int], None]] = {
-        "-O": options.set_gap_open,
-        "-E": options.set_gap_extend,
-        "-L": options.set_clip_penalty,
-        "-h": options.set_xa_max_hits,
-    }
+def _parse_settings(arguments: Sequence[str]) -> list[tuple[str, list[int]]]:
+    """Each flag with its numbers. Refuses those options of `bwa mem` that the library lacks."""
+    settings = []
     for flag, value in parse_mem_options(arguments):
         numbers = (
             [int(part) for part in value.split(",")] if re.fullmatch(r"\d{1,6}(,\d{1,6})?", value) else []
         )
-        if flag == "-Y":
-            options.set_soft_clip_supplementary(True)
-        elif flag == "-U" and len(numbers) == 1:
-            options.set_unpaired_penalty(numbers[0])
-        elif flag in _NUMBERS and len(numbers) == 1:
-            setattr(options, _NUMBERS[flag], numbers[0])
-        elif flag in pair_setters and numbers:
-            pair_setters[flag](numbers[0], numbers[-1])
-        else:
+        is_single = flag in (*_NUMBERS, "-U") and len(numbers) == 1
+        if not (flag == "-Y" or is_single or (flag in _PAIR_SETTERS and numbers)):
             raise UsageError(
                 f"--aligner-args: bwa-mem3 cannot take {f'{flag} {value}'.strip()}. It takes -Y, and "
-                f"{' '.join([*_NUMBERS, '-U', *pair_setters])} with whole numbers. For others, use --aligner bwa-mem."
+                f"{' '.join([*_NUMBERS, '-U', *_PAIR_SETTERS])} with whole numbers. For others, use --aligner bwa-mem."
             )
+        settings.append((flag, numbers))
+    return settings
+
+
+def _mem_options(settings: Sequence[tuple[str, list[int]]]) -> bwa_mem3.MemOpts:
+    import bwa_mem3
+
+    options = bwa_mem3.MemOpts()
+    options.set_pe(True)
+    for flag, numbers in settings:
+        if flag == "-Y":
+            options.set_soft_clip_supplementary(True)
+        elif flag == "-U":
+            options.set_unpaired_penalty(numbers[0])
+        elif flag in _NUMBERS:
+            setattr(options, _NUMBERS[flag], numbers[0])
+        else:
+            getattr(options, _PAIR_SETTERS[flag])(numbers[0], numbers[-1])
     return options
 
 
@@ -106,6 +138,8 @@ def _no_pairing() -> bwa_mem3.MemPeStat:
     BWA then places each read alone. It breaks ties by 2 * pair + mate, which is the single read's own number,
     so the records equal those of single-end `bwa mem`.
     """
+    import bwa_mem3
+
     model = bwa_mem3.MemPeStat()
     for orientation in ("FF", "FR", "RF", "RR"):
         model.set_orientation(orientation, bwa_mem3.PeOrient(failed=True))
