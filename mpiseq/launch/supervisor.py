@@ -13,9 +13,9 @@ from mpiseq.engine import library
 from mpiseq.engine.monitoring.status import Status, read_status
 from mpiseq.errors import MpiseqError, ResourceError, Signalled, Stopped
 from mpiseq.launch.launchers import Launcher
+from mpiseq.launch.memory_watch import MemoryWatch
 from mpiseq.system import launch
 from mpiseq.system.children import child, kill_descendants
-from mpiseq.system.resources import out_of_memory_kills
 
 _SECONDS_BETWEEN_LOOKS = 0.5
 # For a launcher to exit once its job has ended or has been told to stop.
@@ -50,15 +50,16 @@ def _launch_until_done(
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
         signal.signal(number, lambda received, _: stop_requests.append(received))
     for relaunches in range(options.relaunches + 1):
-        kills_before = out_of_memory_kills()
-        launcher_status, status = _launch(launcher, arguments, options, bool(lost), stop_requests)
+        memory = MemoryWatch(is_under_slurm=bool(launcher.allocated_cpus))
+        with memory.stderr() as stderr:
+            launcher_status, status = _launch(launcher, arguments, options, bool(lost), stop_requests, stderr)
         if status and status.exit_status is not None and status.state != "interrupted":
             return status.exit_status
         lost += [status] if status else []
         _reclaim_shared_memory()
         if stop_requests:
             raise Signalled(signal.Signals(stop_requests[0]).name)
-        if out_of_memory_kills() > kills_before:
+        if memory.saw_a_kill:
             raise ResourceError(
                 "a rank was killed because memory ran out. Lower --memory, --threads or -n, or ask for more memory."
             )
@@ -85,6 +86,7 @@ def _launch(
     options: Supervision,
     is_relaunch: bool,
     stop_requests: list[int],
+    stderr: int | None,
 ) -> tuple[int, Status | None]:
     """The launcher's exit status, and what this launch wrote in OUT, if anything."""
     name = secrets.token_hex(4)
@@ -95,7 +97,7 @@ def _launch(
         return status if status and status.launch == name else None
 
     command = launcher.command([sys.executable, "-m", "mpiseq", *arguments], environment)
-    with child(command, stdin=subprocess.DEVNULL, env=environment) as process:
+    with child(command, stdin=subprocess.DEVNULL, stderr=stderr, env=environment) as process:
         last_update, quiet_seconds, stopping_seconds = None, 0.0, 0.0
         while not _has_exited(process):
             status = own_status()

@@ -24,10 +24,11 @@ def available_memory() -> int:
 
 
 def out_of_memory_kills() -> int:
-    """How many processes the kernel has killed for lack of memory: in this cgroup if it counts them, or at all."""
-    counters = [
-        group / name for group in _cgroups("memory") for name in ("memory.events", "memory.oom_control")
-    ]
+    """How many processes the kernel has killed for lack of memory: in this job if a cgroup counts them, or at all."""
+    groups = list(_cgroups("memory"))
+    # Each step of a Slurm job has a cgroup. In version 2, their parent counts for all, even after they end.
+    counters = [group.parent / "memory.events" for group in groups if group.name.startswith("step_")]
+    counters += [group / name for group in groups for name in ("memory.events", "memory.oom_control")]
     for words in map(_words, [*counters, _PROC / "vmstat"]):
         if "oom_kill" in words:
             return int(words[words.index("oom_kill") + 1])

@@ -71,6 +71,26 @@ def test_version_1_limits_inside_a_container(node):
     assert resources.cpu_quota() == 0.5
 
 
+def test_kills_in_other_steps_of_a_slurm_job_count_but_not_those_of_other_jobs(node):
+    files = {
+        "v2/slurm/memory.events": "oom 9\noom_kill 9",
+        "v2/slurm/job_7/memory.events": "oom 3\noom_kill 2",
+        "v2/slurm/job_7/step_batch/memory.events": "oom 0\noom_kill 0",
+        "v2/slurm/job_7/step_batch/user/task_0/memory.events": "oom 0\noom_kill 0",
+    }
+    node("0::/slurm/job_7/step_batch/user/task_0", [("/", "v2", "cgroup2", "rw")], files)
+    assert resources.out_of_memory_kills() == 2
+
+
+def test_version_1_counts_a_kill_only_in_the_victims_own_cgroup(node):
+    files = {
+        "v1/job_7/memory.oom_control": "oom_kill_disable 0\noom_kill 0",
+        "v1/job_7/step_0/task_0/memory.oom_control": "oom_kill_disable 0\noom_kill 1",
+    }
+    node("4:memory:/job_7/step_0/task_0", [("/", "v1", "cgroup", "rw,memory")], files)
+    assert resources.out_of_memory_kills() == 1
+
+
 @pytest.mark.parametrize(
     ("variables", "gibibytes"),
     [
