@@ -3,12 +3,18 @@
 import os
 import re
 import shutil
+import sys
+from collections.abc import Sequence
 
+from mpiseq.engine import library
+from mpiseq.launch import slurm
 from mpiseq.launch.hosts import failed_probes
 from mpiseq.system.children import run_tool
 
 # Higher numbers mark the steps that run a batch script or salloc's shell, from which srun works as usual.
 _LAST_ORDINARY_STEP = 0xFFFFFFF0
+# Python and MPI may load slowly from a shared disk.
+_MINUTES_TO_JOIN = 1
 
 
 def can_start_steps() -> bool:
@@ -31,10 +37,37 @@ def cpus_per_task() -> int | None:
     return int(os.environ.get("SRUN_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_PER_TASK") or 0) or None
 
 
-def has_mpi_plugin(plugin: str) -> bool:
-    """Trying it tells more than `srun --mpi=list`, which names pmix even where its library is missing."""
-    return not failed_probes({plugin: trial_step(f"--mpi={plugin}")})
+def working_mpi_plugin(usual: Sequence[str]) -> str | None:
+    """The user's or the site's, or else the first of the `usual` ones, under which two ranks find each other."""
+    named = os.environ.get("SLURM_MPI_TYPE")
+    default = None if named else slurm.configuration().get("MpiDefault")
+    chosen = named or (None if default in ("none", "(null)") else default)
+    for plugin in dict.fromkeys(filter(None, [chosen, *usual])):
+        flags = [
+            f"--mpi={plugin}",
+            "--overcommit",
+            "--cpus-per-task=1",
+            "--kill-on-bad-exit=1",
+            "--export=ALL",
+        ]
+        step = trial_step(*flags, f"--time={_MINUTES_TO_JOIN}", tasks=2, program=library.TRIAL)
+        if not (failures := failed_probes({plugin: step}, 60 * _MINUTES_TO_JOIN)):
+            return plugin
+        if plugin == named != "none":  # srun sets it too, and interactive shells start with --mpi=none.
+            print(
+                f"mpiseq: warning: MPI does not start with SLURM_MPI_TYPE={plugin}: {failures[plugin]}",
+                file=sys.stderr,
+            )
+    return None
 
 
-def trial_step(*flags: str) -> list[str]:
-    return ["srun", *flags, "--overlap", "--nodes=1", "--ntasks=1", "true"]
+def trial_step(*flags: str, tasks: int = 1, program: Sequence[str] = ("true",)) -> list[str]:
+    return [
+        "srun",
+        *flags,
+        "--overlap",
+        "--nodes=1",
+        f"--ntasks={tasks}",
+        f"--ntasks-per-node={tasks}",
+        *program,
+    ]

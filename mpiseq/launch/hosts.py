@@ -6,6 +6,7 @@ import subprocess
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from mpiseq.errors import UsageError
@@ -55,19 +56,20 @@ def spread(ranks: int, slots: Mapping[str, int]) -> dict[str, int]:
     return placed
 
 
-def failed_probes(probes: Mapping[str, Sequence[str]]) -> dict[str, str]:
+def failed_probes(probes: Mapping[str, Sequence[str]], seconds: float | None = None) -> dict[str, str]:
     """Run each host's command, all at once. Returns why each that failed did so."""
+    ask = partial(_why_it_fails, seconds=seconds or SECONDS_TO_ANSWER)
     with ThreadPoolExecutor(_PROBES_AT_ONCE) as pool:
-        reasons = dict(zip(probes, pool.map(_why_it_fails, probes.values()), strict=True))
+        reasons = dict(zip(probes, pool.map(ask, probes.values()), strict=True))
     return {host: reason for host, reason in reasons.items() if reason}
 
 
-def _why_it_fails(command: Sequence[str]) -> str | None:
+def _why_it_fails(command: Sequence[str], seconds: float) -> str | None:
     with child(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as probe:
         try:
-            said = probe.communicate(timeout=SECONDS_TO_ANSWER)[1].decode(errors="replace").strip()
+            said = probe.communicate(timeout=seconds)[1].decode(errors="replace").strip()
         except subprocess.TimeoutExpired:
-            return f"no answer in {SECONDS_TO_ANSWER:g} s"
+            return f"no answer in {seconds:g} s"
     if probe.returncode == 0:
         return None
     return said.splitlines()[-1] if said else f"{command[0]} exited with status {probe.returncode}"

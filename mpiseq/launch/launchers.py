@@ -17,7 +17,8 @@ _PROGRAMS = {
     "Open MPI": ("mpiexec.openmpi", "mpiexec", "mpirun"),
     "MPICH": ("mpiexec.hydra", "mpiexec.mpich", "mpiexec", "mpirun"),
 }
-_SRUN_PLUGINS = {"Open MPI": "pmix", "MPICH": "pmi2"}
+# Which one works depends on how the library was built: the MPICH of Ubuntu 24.04 speaks only PMIx.
+_SRUN_PLUGINS = {"Open MPI": ("pmix", "pmi2"), "MPICH": ("pmi2", "pmix")}
 _OPEN_MPI_SHELL_VARIABLES = ("PRTE_MCA_plm_ssh_agent", "PRTE_MCA_plm_rsh_agent", "OMPI_MCA_plm_rsh_agent")
 # Open MPI forwards its own variables, and the rest of these describe this host.
 _NOT_FORWARDED = re.compile(r"(OMPI|PRTE|PMIX|SLURMD?|SSH)_.*|HOSTNAME|DISPLAY|.*\W.*")
@@ -43,13 +44,8 @@ class Launcher:
             raise UsageError(
                 f"this Slurm allocation has no node {', '.join(strangers)}. Leave out --hosts and --hostfile."
             )
-        plugin = _SRUN_PLUGINS.get(library.vendor()[0])
-        return cls(
-            ranks,
-            spread(ranks, slots or cpus),
-            cpus,
-            plugin if plugin and allocation.has_mpi_plugin(plugin) else None,
-        )
+        plugin = allocation.working_mpi_plugin(_SRUN_PLUGINS.get(library.vendor()[0], ()))
+        return cls(ranks, spread(ranks, slots or cpus), cpus, plugin)
 
     def describe(self) -> str:
         where = f" on {', '.join(self.hosts)}" if self.hosts else ""

@@ -27,15 +27,38 @@ SlurmdPidFile={folder}/slurmd.pid
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU
 SchedulerParameters=batch_sched_delay=0,sched_interval=1,sched_min_interval=0
 SlurmdParameters=config_overrides
 ReturnToService=2
 NodeName={host} NodeAddr=127.0.0.1 CPUs=4 RealMemory=8000
 PartitionName=long Nodes={host} Default=YES State=UP
+"""
+_PLAIN_SITE = """\
+SelectTypeParameters=CR_CPU
 PartitionName=short Nodes={host} MaxTime=60 State=UP
 PartitionName=closed Nodes={host} MaxTime=30 State=DOWN
 """
+_ACCOUNTING = """\
+AccountingStorageType=accounting_storage/slurmdbd
+AccountingStorageHost=127.0.0.1
+AccountingStoragePass={folder}/munge.sock
+AccountingStorageEnforce=limits,qos
+"""
+_SLURMDBD = """\
+DbdHost=localhost
+SlurmUser=root
+AuthInfo=socket={folder}/munge.sock
+PidFile={folder}/slurmdbd.pid
+StorageType=accounting_storage/mysql
+StorageHost=127.0.0.1
+"""
+_DATABASE = (
+    "--no-defaults",
+    "--user=root",
+    "--debug-no-sync",
+    "--innodb-flush-method=nosync",
+    "--innodb-log-file-size=8M",
+)
 # Credentials that were made before a requeue are revoked until this has passed.
 _SECONDS_BEFORE_RESTART = 2
 
@@ -78,10 +101,13 @@ class Slurm:
 
 
 @contextlib.contextmanager
-def one_node_slurm():
+def one_node_slurm(site=_PLAIN_SITE, accounts=()):
+    """`site` is added to slurm.conf. With `accounts`, which are commands of sacctmgr, it has a database."""
     if os.geteuid():
         pytest.skip("starting Slurm needs root")
     for program in ("munged", "slurmctld", "slurmd", "sbatch", "ip", "nsenter", "unshare"):
+        require(program)
+    for program in ("mariadbd", "slurmdbd") if accounts else ():
         require(program)
     with contextlib.ExitStack() as stack:
         # Not under pytest's folder, as the path of a socket must be short.
@@ -100,12 +126,13 @@ def one_node_slurm():
                 assert is_well, (folder / "log").read_text()
                 time.sleep(0.1)
 
-        for name in ("state", "spool"):
+        for name in ("state", "spool", "database"):
             (folder / name).mkdir()
         (folder / "key").touch(0o600)
         (folder / "key").write_bytes(secrets.token_bytes(128))
         host = socket.gethostname().partition(".")[0]
-        (folder / "slurm.conf").write_text(_CONFIGURATION.format(host=host, folder=folder))
+        configuration = _CONFIGURATION + site + _ACCOUNTING * bool(accounts)
+        (folder / "slurm.conf").write_text(configuration.format(host=host, folder=folder))
 
         holder = start("unshare", "--net", "sleep", "infinity")
         namespace = Path(f"/proc/{holder.pid}/ns/net")
@@ -118,6 +145,18 @@ def one_node_slurm():
         files = {"key-file": "key", "socket": "munge.sock", "pid-file": "munge.pid", "seed-file": "seed"}
         munge = start(*slurm.enter, "munged", "-F", "-f", *(f"--{k}={folder / v}" for k, v in files.items()))
         wait_until((folder / "munge.sock").exists, munge)
+        if accounts:
+            settings = [*_DATABASE, f"--datadir={folder}/database", f"--socket={folder}/database.sock"]
+            slurm.run("mariadb-install-db", *settings, "--skip-test-db", "--force")
+            database = start(*slurm.enter, "mariadbd", *settings, "--skip-grant-tables")
+            wait_until(lambda: "ready for connections" in (folder / "log").read_text(), database)
+            (folder / "slurmdbd.conf").touch(0o600)
+            (folder / "slurmdbd.conf").write_text(_SLURMDBD.format(folder=folder))
+            keeper = start(*slurm.enter, "slurmdbd", "-D")
+            ask = [*slurm.enter, "sacctmgr", "show", "cluster"]
+            wait_until(lambda: subprocess.run(ask, capture_output=True).returncode == 0, keeper)
+            for command in ("add cluster test", *accounts):
+                slurm.run("sacctmgr", "--immediate", *command.split())
         daemons = [start(*slurm.enter, daemon, "-D") for daemon in ("slurmctld", "slurmd")]
         sinfo = [*slurm.enter, "sinfo", "--noheader", "--partition=long", "--format=%T"]
         wait_until(lambda: subprocess.run(sinfo, capture_output=True).stdout == b"idle\n", *daemons)

@@ -4,16 +4,22 @@ For example: mpiseq submit -A lab -- run -r ref.fa -1 r1.fq.gz -2 r2.fq.gz -o ou
 """
 
 import argparse
+import contextlib
+import os
+import re
 import sys
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from mpiseq import cli
 from mpiseq.errors import MpiseqError, ResourceError, UsageError
 from mpiseq.launch import slurm
-from mpiseq.launch.slurm import Allocation
-from mpiseq.launch.slurm.batch_script import Batch
+from mpiseq.launch.slurm import Allocation, NodeType, environment, partitions
+from mpiseq.launch.slurm.batch_script import Batch, Script
 from mpiseq.launch.survey import is_out, survey
 from mpiseq.options import values
 from mpiseq.planning.sizing import Wishes, Workload, size_index_job, size_job
@@ -22,6 +28,11 @@ from mpiseq.tools.blast.elastic_config import ElasticConfig
 
 _REQUEUES = 5
 _REQUEUES_IF_PREEMPTIBLE = 50
+_SIZE_VARIABLES: dict[str, tuple[str, Callable[[str], Any]]] = {
+    "partition": ("SBATCH_PARTITION", str),
+    "time": ("SBATCH_TIMELIMIT", slurm.parse_time),
+    "mem": ("SBATCH_MEM_PER_NODE", slurm.parse_memory),
+}
 # The script and `mpiseq status` rest on these.
 _NOT_FOR_SBATCH = {
     *("--job-name", "-J", "--signal", "--array", "-a", "--wrap", "--clusters", "-M", "--test-only"),
@@ -41,8 +52,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--dry-run", action="store_true", help="print the script and estimates; queue nothing"
     )
 
-    group = parser.add_argument_group("size", "What is left out follows from the input and from sinfo.")
-    group.add_argument("-p", "--partition", help="(default: the smallest that fits)")
+    group = parser.add_argument_group("size", "What is left out follows from the input and the partitions.")
+    group.add_argument("-p", "--partition", help="(default: the smallest that fits and is open to you)")
     group.add_argument("-N", "--nodes", type=values.at_least(1), metavar="N")
     group.add_argument("-n", "--ranks", type=values.at_least(1), metavar="N", help="in all")
     group.add_argument("-c", "--threads", type=values.at_least(1), metavar="N", help="per rank")
@@ -75,34 +86,80 @@ def main(arguments: argparse.Namespace) -> int:
     if not words or words[0] not in WORKLOADS:
         raise UsageError(f"give --cfg, or a JOB after -- that begins with one of: {', '.join(WORKLOADS)}.")
     job = cli.parse_arguments(words)
+    inherited = _inherit_defaults(arguments)
     wishes = _wishes(arguments, job)
     if config := getattr(job, "config", None):
         wishes = _apply_config(config, arguments, wishes)
     batch = _batch(arguments, job.out)
     work = WORKLOADS[job.command_name](job)
-    cluster = slurm.node_types()
+    cluster = partitions.node_types(arguments.account, arguments.qos, (wishes.partition or "").split(","))
+    # After the --, that flag means what it means before: the script that is shown is the real job's.
+    job_script = partial(batch.job_script, [word for word in words if word != "--dry-run"])
     try:
-        size = size_job(work, wishes, cluster)
+        size = _accepted(partial(size_job, work, wishes), job_script, cluster)
     except ResourceError as error:
-        note = (
-            f"\n  Those flags override num-nodes, num-cpus, mem-request and mem-limit in {job.cfg}."
-            if config
-            else ""
-        )
-        raise ResourceError(f"{error}{note}") from None
+        notes = [f"Those flags override {', '.join(inherited)} in the environment."] if inherited else []
+        if config:
+            notes.append(f"Those flags override num-nodes, num-cpus, mem-request and mem-limit in {job.cfg}.")
+        raise ResourceError("\n  ".join([str(error), *notes])) from None
     scripts = {}
     if work.index:
-        index_size = size_index_job(work.index, wishes.partition, cluster)
-        scripts["index"] = batch.index_script(work.index.words, index_size)
-    # After the --, that flag means what it means before: the script that is shown is the real job's.
-    scripts["job"] = batch.job_script([word for word in words if word != "--dry-run"], size)
+        index_script = partial(batch.index_script, work.index.words)
+        index_size = _accepted(partial(size_index_job, work.index, wishes.partition), index_script, cluster)
+        scripts["index"] = index_script(index_size)
+    scripts["job"] = job_script(size)
 
     print(_describe(work, size), file=sys.stderr)
     if arguments.dry_run or getattr(job, "dry_run", False):
-        print(*scripts.values(), sep="\n", end="")
+        if overrides := [name for name in environment.OVERRIDES if name in os.environ]:
+            _warn(f"unset {', '.join(overrides)} before you give this script to sbatch yourself.")
+        print(*(script.text for script in scripts.values()), sep="\n", end="")
     else:
         print(_queue(scripts, job.out))
     return 0
+
+
+def _inherit_defaults(arguments: argparse.Namespace) -> list[str]:
+    """A flag that is left out takes its value from --sbatch, or from sbatch's variable. Returns those of the size."""
+    for name, short in (("account", "-A"), ("qos", "-q")):
+        passed = (re.fullmatch(f"(?:--{name}=|{short})(.+)", option) for option in reversed(arguments.sbatch))
+        value = next((found[1] for found in passed if found), None)
+        setattr(
+            arguments, name, value or getattr(arguments, name) or os.environ.get(f"SBATCH_{name.upper()}")
+        )
+    inherited = []
+    for name, (variable, parse) in _SIZE_VARIABLES.items():
+        # Slurm has words, and 0, for no limit. That leaves the choice to us.
+        with contextlib.suppress(ValueError):
+            if not getattr(arguments, name) and (value := parse(os.environ.get(variable, ""))):
+                setattr(arguments, name, value)
+                inherited.append(variable)
+    return inherited
+
+
+def _accepted(
+    size_on: Callable[[Sequence[NodeType]], Allocation],
+    script_for: Callable[[Allocation], Script],
+    cluster: Sequence[NodeType],
+) -> Allocation:
+    """The best size that passes sbatch's trial. That also fails while nodes are down, so none need pass."""
+    best = size = size_on(cluster)
+    doubts = []
+    while refusal := slurm.refusal(script_for(size).options):
+        doubts.append(f"{size.partition}: {refusal}")
+        cluster = [kind for kind in cluster if kind.partition != size.partition]
+        try:
+            size = size_on(cluster)
+        except (ResourceError, UsageError):
+            _warn("\n  ".join(["the job may be refused, or never start.", *doubts]))
+            return best
+    if rule := next(kind.closed_by for kind in cluster if kind.partition == size.partition):
+        _warn(f"partition {size.partition} has {rule}, so the job may never start. Check -p, -A and -q.")
+    return size
+
+
+def _warn(text: str) -> None:
+    print(f"mpiseq: warning: {text}", file=sys.stderr)
 
 
 def _time_limit(text: str) -> float:
@@ -133,7 +190,7 @@ def _wishes(arguments: argparse.Namespace, job: argparse.Namespace) -> Wishes:
 def _apply_config(config: ElasticConfig, arguments: argparse.Namespace, wishes: Wishes) -> Wishes:
     """Fill in what the flags leave open, in `arguments` too."""
     for warning in config.warnings:
-        print(f"mpiseq: warning: {warning}", file=sys.stderr)
+        _warn(warning)
     arguments.preemptible |= config.preemptible
     if config.labels:
         arguments.sbatch = [f"--comment={config.labels}", *arguments.sbatch]
@@ -163,6 +220,8 @@ def _batch(arguments: argparse.Namespace, out: Path) -> Batch:
 
 def _describe(work: Workload, size: Allocation) -> str:
     lines = [f"Partition {size.partition}: nodes {size.nodes}, ranks {size.ranks}, threads {size.threads}."]
+    if size.idle_cpus:
+        lines.append(f"Its memory comes only with CPUs, so each rank gets {size.threads + size.idle_cpus}.")
     if work.cpu_seconds is None:
         lines.append("No estimate of core-hours or disk: the amount of work is unknown.")
     else:
@@ -190,7 +249,7 @@ def _describe(work: Workload, size: Allocation) -> str:
     return "\n".join(lines)
 
 
-def _queue(scripts: dict[str, str], out: Path) -> str:
+def _queue(scripts: dict[str, Script], out: Path) -> str:
     """Each script waits for the one before. Returns the number of the last."""
     if is_out(out) and (state := survey(out)).is_active:
         raise UsageError(f"{out} has a job that is {state.state}. Wait for it, or use `mpiseq delete`.")
@@ -198,11 +257,11 @@ def _queue(scripts: dict[str, str], out: Path) -> str:
     submitted = time.time()
     numbers: list[str] = []
     try:
-        for name, text in scripts.items():
+        for name, script in scripts.items():
             path = out / "logs" / f"{name}.sbatch"
             path.touch(0o600)  # A URL in it may hold a secret.
-            path.write_text(text)
-            numbers.append(slurm.submit(path, out, after=numbers[-1] if numbers else None))
+            path.write_text(script.text)
+            numbers.append(slurm.submit(path, script.options, after=numbers[-1] if numbers else None))
         slurm.Submission(numbers[-1], submitted).save(out)
     except (MpiseqError, OSError, KeyboardInterrupt):
         if numbers:

@@ -5,20 +5,19 @@ import json
 import math
 import os
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
 
-from mpiseq.errors import InputError
+from mpiseq.errors import InputError, ToolError
+from mpiseq.launch.slurm import environment
 from mpiseq.system.children import run_tool
 
 VERSION = 1
 
-_UNUSABLE = re.compile("down|drain|fail|future|inval|unknown")
 _TIME = re.compile(r"(?:(\d+)-)?(\d+(?::\d+){0,2})")
-# These hold a user's defaults, which would hide jobs and nodes.
-_FILTERS = ("SQUEUE_", "SINFO_", "SCANCEL_")
+_MEMORY = re.compile(r"(\d+(?:\.\d+)?)([KMGTP]?)B?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -30,10 +29,24 @@ class Allocation:
     node_memory: int | None
     """None where Slurm does not count memory."""
     seconds: float
+    idle_cpus: int = 0
+    """For each rank, beyond its threads, where memory comes only with CPUs."""
 
     @property
     def ranks_per_node(self) -> int:
         return math.ceil(self.ranks / self.nodes)
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What one job may have. Memory is in bytes."""
+
+    fewest_nodes: int = 1
+    nodes: float = math.inf
+    cpus: float = math.inf
+    memory: float = math.inf
+    node_memory: float = math.inf
+    cpu_memory: float = math.inf
 
 
 @dataclass(frozen=True)
@@ -48,6 +61,16 @@ class NodeType:
     """Seconds."""
     count: int
     has_gpus: bool = False
+    limits: Limits = Limits()
+    is_default: bool = False
+    closed_by: str | None = None
+    """The partition's rule that keeps this user's job out, such as AllowAccounts=other."""
+
+    @property
+    def most_memory(self) -> float:
+        """That a job may ask of one node."""
+        limits = self.limits
+        return min(self.memory, limits.memory, limits.node_memory, limits.cpu_memory * self.cores)
 
 
 @dataclass(frozen=True)
@@ -95,22 +118,23 @@ def parse_time(text: str) -> int:
     return int(found[1] or 0) * 86400 + sum(part * unit for part, unit in zip(parts, units, strict=False))
 
 
-def node_types() -> list[NodeType]:
-    counts: Counter[tuple[str, int, float, float, bool]] = Counter()
-    for row in _table("sinfo", "--exact", "--format=%R|%a|%T|%c|%m|%l|%D|%G"):
-        partition, availability, state, cores, mebibytes, limit, count, resources = row
-        if availability == "up" and not _UNUSABLE.match(state):
-            memory = int(mebibytes) << 20 if int(mebibytes) > 1 else math.inf  # RealMemory defaults to 1.
-            seconds = parse_time(limit) if limit[0].isdigit() else math.inf
-            counts[partition, int(cores), memory, seconds, "gpu" in resources] += int(count)
-    return [NodeType(*kind[:-1], count, kind[-1]) for kind, count in counts.items()]
+def parse_memory(text: str) -> int:
+    """Bytes, from Slurm's 500 (MiB), 500M or 1.50G."""
+    if not (found := _MEMORY.fullmatch(text)):
+        raise ValueError(f"{text!r} is not a size")
+    return int(float(found[1]) * 1024 ** " KMGTP".index(found[2].upper() or "M"))
+
+
+@cache
+def configuration() -> dict[str, str]:
+    return dict(re.findall(r"^(\w+) += (.*)", ask("scontrol", "show", "config"), re.MULTILINE))
 
 
 def queued_jobs(out: Path, also: str | None = None) -> list[QueuedJob]:
     """The unfinished jobs that were submitted for OUT, and the one numbered `also`, oldest first."""
     name = job_name(out)
     # Asking by number fails once Slurm has forgotten the job, just as it does when Slurm is down.
-    rows = _table("squeue", "--all", "--sort=i", "--format=%A|%T|%S|%r|%j", *[f"--name={name}"] * (not also))
+    rows = table("squeue", "--all", "--sort=i", "--format=%A|%T|%S|%r|%j", *[f"--name={name}"] * (not also))
     jobs = (
         QueuedJob(row[0], row[4], row[1], row[3], float(row[2]) if row[2].isdigit() else None)
         for row in rows
@@ -119,26 +143,35 @@ def queued_jobs(out: Path, also: str | None = None) -> list[QueuedJob]:
     return [job for job in jobs if job.name == name or job.id == also]
 
 
-def submit(script: Path, out: Path, after: str | None = None) -> str:
-    """The number of the new job."""
+def submit(script: Path, options: Sequence[str], after: str | None = None) -> str:
+    """The number of the new job. Only on the command line do the script's `options` beat SBATCH_ variables."""
     dependency = [f"--dependency=afterok:{after}", "--kill-on-invalid-dep=yes"] if after else []
-    answer = _ask("sbatch", "--parsable", f"--job-name={job_name(out)}", *dependency, str(script.absolute()))
+    answer = ask("sbatch", "--parsable", *options, *dependency, str(script.absolute()))
     return answer.split()[-1].partition(";")[0]
 
 
+def refusal(options: Sequence[str]) -> str | None:
+    """Why Slurm would not take such a job now. This covers the site's own rules, which nothing else shows."""
+    try:
+        ask("sbatch", "--test-only", "--wrap=true", *options)
+    except ToolError as error:
+        return " ".join(str(error).partition("\n")[2].split())
+    return None
+
+
 def cancel(jobs: Sequence[str]) -> None:
-    _ask("scancel", "--quiet", *jobs)
+    ask("scancel", "--quiet", *jobs)
 
 
-def _table(*command: str) -> list[list[str]]:
-    return [line.split("|") for line in _ask(*command, "--noheader").splitlines()]
+def table(program: str, *arguments: str) -> list[list[str]]:
+    return [line.split("|") for line in ask(program, "--noheader", *arguments).splitlines()]
 
 
-def _ask(*command: str) -> str:
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(_FILTERS)}
+def ask(*command: str) -> str:
+    variables = environment.for_clients()
     if command[0] == "squeue":
-        environment["SLURM_TIME_FORMAT"] = "%s"
-    return run_tool(command, env=environment).decode(errors="replace")
+        variables["SLURM_TIME_FORMAT"] = "%s"
+    return run_tool(command, env=variables).decode(errors="replace")
 
 
 def _note(out: Path) -> Path:

@@ -8,15 +8,27 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from mpiseq.errors import Stopped, UsageError
 from mpiseq.launch import slurm
-from mpiseq.launch.slurm import Allocation
+from mpiseq.launch.slurm import Allocation, environment
 from mpiseq.system import launch
 
 # Slurm may send the signal up to a minute early, but not late.
 _SECONDS_OF_NOTICE = 120
 
+# `mpiseq submit` has seen to both of these. They are for a script that is given to sbatch by hand.
+_GUARDS = """\
+# sbatch lets these variables beat the lines above.
+for name in {overrides}; do
+    [[ ${{!name+set}} ]] && echo "mpiseq: warning: $name overrides this script's #SBATCH lines." >&2
+done
+# A job that was submitted from within another inherits these.
+unset "${{!SLURM_STEP@}}" "${{!SLURM_CPU_BIND@}}" SLURM_DISTRIBUTION SRUN_CPUS_PER_TASK
+unset "${{!PMIX_SERVER@}}" PMIX_{{NAMESPACE,RANK}} PMI_{{FD,JOBID,RANK,SIZE}}
+[[ $SLURM_MEM_PER_NODE && -z $SBATCH_MEM_PER_CPU ]] && unset SLURM_MEM_PER_{{CPU,GPU}}
+"""
 _JOB = """\
 requeues={requeues}
 if ((${{SLURM_RESTART_COUNT:-0}} > requeues)); then
@@ -47,6 +59,12 @@ _ASK_ABOUT_PREEMPTION = """
 """
 
 
+class Script(NamedTuple):
+    text: str
+    options: Sequence[str]
+    """Those of its #SBATCH lines."""
+
+
 @dataclass(frozen=True)
 class Batch:
     out: Path
@@ -54,11 +72,11 @@ class Batch:
     requeues: int
     preemptible: bool
 
-    def job_script(self, words: Sequence[str], size: Allocation) -> str:
+    def job_script(self, words: Sequence[str], size: Allocation) -> Script:
         # Just after the command's name, as its last words may follow a `--`.
         sized = [words[0], "-n", str(size.ranks), "--threads", str(size.threads), *words[1:]]
         notice = min(_SECONDS_OF_NOTICE, int(size.seconds / 4))
-        return self._head(size, "--no-kill", f"--signal=B:USR1@{notice}") + _JOB.format(
+        body = _JOB.format(
             requeues=self.requeues,
             stopped=Stopped.exit_status,
             command_variable=launch.COMMAND,
@@ -66,11 +84,12 @@ class Batch:
             on_term="resume=yes; " * self.preemptible,
             after=_ASK_ABOUT_PREEMPTION * self.preemptible,
         )
+        return self._script(body, size, "--no-kill", f"--signal=B:USR1@{notice}")
 
-    def index_script(self, words: Sequence[str], size: Allocation) -> str:
-        return f"{self._head(size)}exec {_mpiseq([*words, '--threads', str(size.threads)])}\n"
+    def index_script(self, words: Sequence[str], size: Allocation) -> Script:
+        return self._script(f"exec {_mpiseq([*words, '--threads', str(size.threads)])}\n", size)
 
-    def _head(self, size: Allocation, *flags: str) -> str:
+    def _script(self, body: str, size: Allocation, *flags: str) -> Script:
         logs = str(self.out.absolute() / "logs")
         # No directive can hold a line break, and a backslash would turn %j off.
         can_be_named = logs.isprintable() and "\\" not in logs
@@ -79,18 +98,22 @@ class Batch:
             f"--partition={size.partition}",
             f"--nodes={size.nodes}",
             f"--ntasks-per-node={size.ranks_per_node}",
-            f"--cpus-per-task={size.threads}",
+            f"--cpus-per-task={size.threads + size.idle_cpus}",
             *([f"--mem={math.ceil(size.node_memory / 2**20)}M"] if size.node_memory else []),
             f"--time={math.ceil(size.seconds / 60)}",
             f"--output={logs.replace('%', '%%')}/slurm-%j.log" if can_be_named else "--output=/dev/null",
             "--open-mode=append",
+            "--export=ALL",
             "--requeue",
             *flags,
+            *self.sbatch_options,
         ]
-        lines = ["#!/bin/bash", *map(_directive, [*options, *self.sbatch_options]), ""]
+        lines = ["#!/bin/bash", *map(_directive, options), ""]
         if not can_be_named:
             lines.append(f'exec >>{_quote(logs)}/"slurm-$SLURM_JOB_ID.log" 2>&1')
-        return "\n".join([*lines, f"cd {_quote(str(Path.cwd()))} || exit 1", ""])
+        overrides = ",".join(name.removeprefix("SBATCH_") for name in environment.OVERRIDES)
+        lines.append(_GUARDS.format(overrides=f"SBATCH_{{{overrides}}}"))
+        return Script("\n".join([*lines, f"cd {_quote(str(Path.cwd()))} || exit 1", body]), options)
 
 
 def _mpiseq(words: Sequence[str]) -> str:

@@ -9,7 +9,7 @@ import pytest
 
 from mpiseq.cli import parse_arguments
 from mpiseq.errors import ResourceError, UsageError
-from mpiseq.launch.slurm import NodeType, parse_time
+from mpiseq.launch.slurm import Limits, NodeType, parse_memory, parse_time
 from mpiseq.planning.costs import default_costs
 from mpiseq.planning.model import Cluster, Work, predict
 from mpiseq.planning.sizing import IndexWork, Wishes, Workload, size_index_job, size_job
@@ -33,6 +33,11 @@ GENOME = Workload(cpu_seconds=30_000, shared_memory=10 * GIB, most_cores=50)
 )
 def test_slurms_times(text, minutes):
     assert parse_time(text) == minutes * 60
+
+
+@pytest.mark.parametrize(("text", "mebibytes"), [("500", 500), ("2048K", 2), ("4gb", 4096), ("1.50G", 1536)])
+def test_slurms_sizes(text, mebibytes):
+    assert parse_memory(text) == mebibytes << 20
 
 
 def test_the_smallest_partition_that_fits_is_taken():
@@ -78,6 +83,46 @@ def test_an_allocation_fits_its_nodes_and_keeps_every_wish():
         assert work.shared_memory + copies + cores * GIB // 2 <= size.node_memory <= kind.memory
         assert size.seconds <= kind.time_limit
     assert sized > 1500
+
+
+def test_no_size_breaks_a_limit():
+    rng = random.Random(2)
+    sized = 0
+    for _ in range(2000):
+        choices = {
+            "fewest_nodes": rng.randrange(1, 4),
+            "nodes": rng.randrange(3, 9),
+            "cpus": rng.randrange(3, 99),
+            "memory": rng.randrange(8, 200) * GIB,
+            "node_memory": rng.randrange(4, 64) * GIB,
+            "cpu_memory": rng.randrange(300, 4000) << 20,
+        }
+        limits = Limits(**{name: value for name, value in choices.items() if rng.random() < 0.4})
+        cluster = [NodeType("p", 14, 64 * GIB, 7200, 20, limits=limits)]
+        work = Workload(rng.choice([None, 10 ** rng.uniform(0, 7)]), shared_memory=rng.randrange(8 * GIB))
+        ranges = {"nodes": 5, "ranks": 20, "threads": 8, "node_memory": 40 * GIB}
+        wishes = {name: rng.randrange(1, top) for name, top in ranges.items() if rng.random() < 0.15}
+        try:
+            job = size_job(work, Wishes(**wishes), cluster)
+            index = size_index_job(IndexWork([], 100, work.shared_memory // 2, 0), None, cluster)
+        except (ResourceError, UsageError):
+            continue
+        sized += 1
+        assert {name: getattr(job, name) for name in wishes} == wishes
+        assert job.node_memory >= work.shared_memory + job.ranks_per_node * job.threads * GIB // 2
+        for size in (job, index):
+            cpus = size.ranks_per_node * (size.threads + size.idle_cpus)
+            assert limits.fewest_nodes <= size.nodes <= min(limits.nodes, size.ranks)
+            assert cpus <= min(14, limits.cpus / size.nodes) and size.seconds <= 7200
+            assert size.node_memory <= min(limits.node_memory, cpus * limits.cpu_memory)
+            assert size.node_memory * size.nodes <= limits.memory
+    assert sized > 1500
+
+
+def test_cpus_that_come_with_the_memory_are_put_to_work():
+    cluster = [NodeType("p", 64, 500 * GIB, math.inf, 4, limits=Limits(cpu_memory=4 * GIB))]
+    size = size_job(Workload(30, cached_memory=100 * GIB), Wishes(), cluster)
+    assert (size.nodes, size.ranks * size.threads, size.idle_cpus) == (1, 32, 0)
 
 
 @pytest.mark.parametrize(
