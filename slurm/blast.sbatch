@@ -22,6 +22,10 @@
 
 # Load your MPI and BLAST+ modules, set BLASTDB, and activate the environment that has mpiseq here.
 
+# A job that was submitted from a task of srun inherits these, and its own srun would fail.
+unset "${!SLURM_STEP@}" "${!SLURM_CPU_BIND@}" "${!PMIX_SERVER@}" PMIX_{NAMESPACE,RANK} PMI_{FD,JOBID,RANK,SIZE}
+[[ $SLURM_MEM_PER_NODE ]] && unset SLURM_MEM_PER_CPU
+
 requeues=5
 export MPISEQ_COMMAND=$SLURM_JOB_ID  # A requeued job does not repeat --restart.
 

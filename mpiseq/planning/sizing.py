@@ -169,6 +169,8 @@ def _fit(work: Workload, wishes: Wishes, kind: NodeType, available: int) -> Allo
     if work.memory_per_rank or work.memory_per_thread:
         spare = usable / crowd - work.memory_per_rank - (wishes.rank_memory or 0)
         most = min(most, spare / (work.memory_per_thread + _LEAST_MEMORY_PER_THREAD))
+    if kind.most_memory < kind.memory:  # A site may allow less than these threads need.
+        most = min(most, (usable - work.shared_memory) / crowd / _LEAST_MEMORY_PER_THREAD)
     threads = wishes.threads or max(1, int(min(most, kind.cores // crowd, math.ceil(cores))))
 
     copies = work.held(1, threads) - work.shared_memory

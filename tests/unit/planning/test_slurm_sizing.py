@@ -119,6 +119,14 @@ def test_no_size_breaks_a_limit():
     assert sized > 1500
 
 
+@pytest.mark.parametrize(
+    "limits", [Limits(node_memory=1500 << 20), Limits(memory=1500 << 20), Limits(cpu_memory=300 << 20)]
+)
+def test_a_tight_limit_on_memory_means_fewer_threads(limits):
+    size = size_job(Workload(), Wishes(), [NodeType("p", 4, 8 * GIB, math.inf, 1, limits=limits)])
+    assert (size.ranks, size.threads) == (1, 2)
+
+
 def test_cpus_that_come_with_the_memory_are_put_to_work():
     cluster = [NodeType("p", 64, 500 * GIB, math.inf, 4, limits=Limits(cpu_memory=4 * GIB))]
     size = size_job(Workload(30, cached_memory=100 * GIB), Wishes(), cluster)
