@@ -22,7 +22,8 @@ from mpiseq.pipelines.blast.search import RESULT
 from mpiseq.system.children import child
 from mpiseq.tools.blast import database, programs, queries
 from mpiseq.tools.blast.programs import PROGRAMS
-from mpiseq.tools.blast.queries import Query, QueryFile
+from mpiseq.tools.blast.queries import QueryFile
+from mpiseq.tools.blast.query import Query
 
 _SERIAL, _OURS = "one thread", "mpiseq"
 _READ_LENGTH = 100

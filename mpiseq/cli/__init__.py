@@ -20,6 +20,7 @@ from mpiseq.system import streams
 
 _COMMANDS = tuple(module.name for module in pkgutil.iter_modules(commands.__path__))
 _SECONDS_FOR_THE_FIRST_TO_SPEAK = 2
+_NEVER_LAUNCHED = ("delete", "index", "split", "status", "submit")
 _TAKE_OPTIONS = ("--aligner-args", "--caller-args", "--command", "--options", "--sbatch")
 
 
@@ -86,8 +87,8 @@ def _join_passed_options(words: list[str]) -> list[str]:
 
 
 def _fail(error: MpiseqError | OSError) -> NoReturn:
-    """Every rank meets such an error alike, so only the first tells of it."""
-    if launched_rank() == 0:
+    """Every rank meets such an error alike, so only the first tells of it. A command without ranks always does."""
+    if launched_rank() == 0 or any(word in _NEVER_LAUNCHED for word in sys.argv[1:2]):
         print(f"mpiseq: error: {error}", file=sys.stderr)
     else:
         time.sleep(_SECONDS_FOR_THE_FIRST_TO_SPEAK)  # A launcher kills the others when one fails.

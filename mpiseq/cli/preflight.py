@@ -1,21 +1,24 @@
 """What `mpiseq run` would work on, checked as far as that is quick. Nothing is written."""
 
 import contextlib
+import socket
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from mpiseq.engine.checkpoint import FILE_NAME, Ledger
+from mpiseq.engine.driver import SavedResults
 from mpiseq.errors import ResourceError
 from mpiseq.formats.contigs import Contig
+from mpiseq.formats.fastq.checks import check_start
 from mpiseq.formats.fastq.split import Split
-from mpiseq.formats.fastq.stream import stream_chunks
 from mpiseq.formats.sheet.samples import Lane, ReadGroup, Sample
-from mpiseq.formats.vcf.known_vcf import check_header
+from mpiseq.formats.vcf.known_fit import check_known_sites
 from mpiseq.pipelines import transfer
 from mpiseq.pipelines.reads.scope import Scope, ScopeOptions
 from mpiseq.pipelines.reads.sources import ReadOptions, split_samples
+from mpiseq.pipelines.reads.stages.align import archived_lanes
 from mpiseq.pipelines.reads.stages.recalibration import check_given_table
 from mpiseq.pipelines.reads.standing import Standing, standing_of
 from mpiseq.planning import input_sizes
@@ -24,10 +27,10 @@ from mpiseq.planning.workloads import HUMAN_BASES
 from mpiseq.reference import PreparedReference
 from mpiseq.storage import remote
 from mpiseq.storage.urls import Url
-from mpiseq.system import folders
+from mpiseq.system import checks, folders
 from mpiseq.tools.aligners import AlignOptions, make_aligner
 from mpiseq.tools.callers import CallerOptions, make_caller
-from mpiseq.tools.ingesting import alignments
+from mpiseq.tools.ingesting import merging
 from mpiseq.tools.recalibration import Table
 
 
@@ -50,19 +53,18 @@ def look_ahead(arguments: Namespace, scratch: Path) -> Preflight:
     contigs = reference.contigs if reference else []
     files = [arguments.reference, *arguments.chosen.input_files]
     sizes = {file: remote.stat(file).size for file in files}
-    found = _samples(arguments, contigs, scratch)
+    checkpoint = arguments.out / FILE_NAME
+    ledger = Ledger(checkpoint) if checkpoint.exists() and not arguments.restart else None
+    found = _samples(arguments, contigs, scratch, ledger)
     samples = [sample for sample, _ in found]
     called_bases = _check_tools_and_scope(arguments, reference, samples, scratch)
     for path in arguments.known_sites:
         if isinstance(path, Path):
-            check_header(path, contigs)
+            check_known_sites(path, contigs)
     if isinstance(arguments.recal_table, Path):
         table = Table.parse(arguments.recal_table)
         for sample in samples:
             check_given_table(table, arguments.recal_table, sample)
-
-    checkpoint = arguments.out / FILE_NAME
-    ledger = Ledger(checkpoint) if checkpoint.exists() and not arguments.restart else None
 
     def standing(sample: Sample, bases: float | None) -> Standing:
         if arguments.restart:
@@ -87,36 +89,42 @@ def _check_out(arguments: Namespace) -> None:
 
 
 def _samples(
-    arguments: Namespace, contigs: Sequence[Contig], scratch: Path
+    arguments: Namespace, contigs: Sequence[Contig], scratch: Path, ledger: Ledger | None
 ) -> list[tuple[Sample, float | None]]:
     """Each with its estimated bases."""
-    if arguments.bam:
-        return [(_sample_in_alignments(arguments, contigs), input_sizes.bases_in_alignments(arguments.bam))]
-    if arguments.chunks:
-        split = Split(arguments.chunks, patience=0)
+    reads = arguments.chosen[ReadOptions]
+    if reads.bam:
+        return _samples_in_alignments(reads, contigs)
+    if reads.chunks:
+        split = Split(reads.chunks, patience=0)
         samples, bases = split_samples(split, arguments.chosen), input_sizes.bases_in_split(split.manifest)
-    else:
-        samples = arguments.chosen[ReadOptions].fastq_samples(scratch)
-        lanes = [lane for sample in samples for lane in sample.lanes]
-        for lane in lanes:
-            _check_start(lane)
-        bases = input_sizes.bases_in_lanes(lanes)
-    of_lanes = iter(bases)
-    return [(sample, input_sizes.total([next(of_lanes) for _ in sample.lanes])) for sample in samples]
+        return _summed(samples, bases)
+    samples = reads.fastq_samples(scratch)
+    present = [one for one in samples if not archived_lanes(one.lanes, SavedResults(ledger, one.name))]
+    for sample in present:
+        check_start(sample, chunk_bases=1, quality_offset=33)  # So few reads cannot tell Phred+64.
+    found = dict(
+        _summed(present, input_sizes.bases_in_lanes([lane for one in present for lane in one.lanes]))
+    )
+    return [(sample, found.get(sample)) for sample in samples]
 
 
-def _check_start(lane: Lane) -> None:
-    """What is read from a pipe would be lost to the job."""
-    if all(isinstance(file, Path) and (file.is_file() or file.is_dir()) for file in lane.files):
-        with contextlib.closing(stream_chunks(lane, chunk_bases=1)) as chunks:
-            next(chunks)
+def _summed(samples: Sequence[Sample], of_lanes: Sequence[float | None]) -> list[tuple[Sample, float | None]]:
+    bases = iter(of_lanes)
+    return [(sample, input_sizes.total([next(bases) for _ in sample.lanes])) for sample in samples]
 
 
-def _sample_in_alignments(arguments: Namespace, contigs: Sequence[Contig]) -> Sample:
-    if isinstance(arguments.bam, Url):  # Its header is read once the job has fetched it.
-        name = arguments.sample or "sample"
-        return Sample(name, (Lane(ReadGroup.for_sample(name), ()),))
-    return alignments.inspect_alignments(arguments.bam, contigs or None, arguments.sample).as_sample()
+def _samples_in_alignments(
+    reads: ReadOptions, contigs: Sequence[Contig]
+) -> list[tuple[Sample, float | None]]:
+    if any(isinstance(file, Url) for file in reads.bam):  # Its header is read once the job has fetched it.
+        name = reads.sample or "sample"
+        bases = sum(map(input_sizes.bases_in_alignments, reads.bam))
+        return [(Sample(name, (Lane(ReadGroup.for_sample(name), ()),)), bases)]
+    return [
+        (merging.merged_sample(files), sum(input_sizes.bases_in_alignments(file.path) for file in files))
+        for files in merging.inspect_by_sample(reads.bam, contigs or None, reads.sample).values()
+    ]
 
 
 def _check_tools_and_scope(
@@ -136,7 +144,9 @@ def _check_tools_and_scope(
         places=(),
     )
     if not arguments.bam:
-        _ = make_aligner(arguments.chosen[AlignOptions], stand_in, 1, scratch).version
+        aligner = make_aligner(arguments.chosen[AlignOptions], stand_in, 1, scratch)
+        checks.check_aligner(aligner.name, {socket.gethostname(): aligner.obstacle()}).raise_if_problem()
+        _ = aligner.version
     options = arguments.chosen[ScopeOptions]
     with contextlib.closing(make_caller(arguments.chosen[CallerOptions], stand_in.open(), scratch)) as caller:
         if not contigs or any(isinstance(value, Url) for value in vars(options).values()):

@@ -52,9 +52,9 @@ def bases_of(stages: Sequence[Stage[Any]]) -> Callable[[str, Results], dict[str,
     }
 
     def of_group(stage: Stage[Any], group: str, results: Results) -> Basis:
-        of_input = stage.facts_of_input(group, results)
-        facts = merged([shared[stage].settings, *(part.facts(group) for part in stage.parts), of_input])
-        return shared[stage]._replace(settings=facts, of_input=list(of_input))
+        basis, of_input, new = shared[stage], stage.facts_of_input(group, results), stage.new_facts(group)
+        facts = merged([basis.settings, *(part.facts(group) for part in stage.parts), of_input, new])
+        return Basis(facts, basis.revisions, merged([basis.defaults, new]), list(of_input))
 
     return lambda group, results: {stage.name: of_group(stage, group, results) for stage in stages}
 

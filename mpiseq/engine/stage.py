@@ -80,6 +80,10 @@ class Stage(Part[P], ABC):
         """Like `facts`, but a group that has failed on its input starts over if these change."""
         return {}
 
+    def new_facts(self, group: str) -> Settings:
+        """Like `facts`, but taken to be unchanged where an earlier release did not note them."""
+        return {}
+
     def check_input(self, group: str) -> None:
         """On the root, before a group's work is discarded: raise InputError if it plainly cannot be redone."""
 

@@ -14,9 +14,9 @@ from mpiseq.engine.monitoring.history import History
 from mpiseq.engine.monitoring.status import Status, note_stop, noted_stop, read_status
 from mpiseq.errors import MpiseqError, ResourceError, Signalled, Stopped
 from mpiseq.launch.launchers import Launcher
+from mpiseq.launch.memory_watch import MemoryWatch
 from mpiseq.system import launch, streams
 from mpiseq.system.children import child, kill_descendants
-from mpiseq.system.resources import out_of_memory_kills
 
 _SECONDS_BETWEEN_LOOKS = 0.5
 # For a launcher to exit once its job has ended or has been told to stop.
@@ -58,15 +58,15 @@ def _launch_until_done(
     for number in launch.stop_signals():
         signal.signal(number, lambda received, _: stop_requests.append(received))
     for relaunches in range(options.relaunches + 1):
-        kills_before = out_of_memory_kills()
-        launcher_status, status = _launch(launcher, arguments, options, bool(lost), stop_requests)
+        memory = MemoryWatch()
+        launcher_status, status = _launch(launcher, arguments, options, bool(lost), stop_requests, memory)
         if status and status.exit_status is not None and status.state != "interrupted":
             return status.exit_status
         lost += [status] if status else []
         _reclaim_shared_memory()
         if stop_requests:
             raise Signalled(signal.Signals(stop_requests[0]).name)
-        if out_of_memory_kills() > kills_before:
+        if memory.saw_a_kill:
             raise ResourceError(
                 "a rank was killed because memory ran out. Lower --memory, --threads or -n, or ask for more memory."
             )
@@ -93,6 +93,7 @@ def _launch(
     options: Supervision,
     is_relaunch: bool,
     stop_requests: list[int],
+    memory: MemoryWatch,
 ) -> tuple[int, Status | None]:
     """The launcher's exit status, and what this launch wrote in OUT, if anything."""
     name = secrets.token_hex(4)
@@ -105,7 +106,7 @@ def _launch(
     command = launcher.command([sys.executable, "-m", "mpiseq", *arguments], environment)
     with (
         streams.relayed(1) as stdout,
-        streams.relayed(2) as stderr,
+        streams.relayed(2, memory.read) as stderr,
         child(command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, env=environment) as process,
     ):
         last_update, quiet_seconds, stopping_seconds = None, 0.0, 0.0

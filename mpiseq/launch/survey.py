@@ -113,6 +113,13 @@ def finished_tasks(out: Path) -> Counter[str]:
     return Ledger(path).task_counts() if path.exists() else Counter()
 
 
+def finished_groups(out: Path) -> list[str]:
+    if not (out / FILE_NAME).exists():
+        return []
+    ledger = Ledger(out / FILE_NAME)
+    return list(filter(ledger.finished, ledger.groups))
+
+
 def _from_status(status: Status | None) -> Survey:
     if status is None:
         return Survey("lost", True, "logs/status.json is missing or damaged.")

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from mpiseq.errors import InputError
 from mpiseq.formats.contigs import Contig
 from mpiseq.formats.fasta import read_fasta
+from mpiseq.formats.text import stream_lines
 from mpiseq.planning import input_sizes
 from mpiseq.reference import store
 from mpiseq.reference.layout import IndexKind, part
@@ -118,8 +119,8 @@ def _contigs_if_small(fasta: Path) -> list[Contig]:
 
 def _contigs_in_fai(fasta: Path) -> list[Contig]:
     for fai in (part(path, ".fai") for path in store.chain_of_links(fasta)):
-        with contextlib.suppress(OSError, ValueError):
+        with contextlib.suppress(OSError, ValueError, InputError):
             if fai.stat().st_mtime >= fasta.stat().st_mtime:
-                rows = (line.split("\t") for line in fai.read_text().splitlines())
+                rows = (line.split("\t") for line in stream_lines(fai, 20_000_000, 2 << 30))
                 return [Contig(name, int(length)) for name, length, *_ in rows]
     return []

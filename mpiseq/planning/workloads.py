@@ -7,6 +7,7 @@ import zipfile
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import TypeGuard
 
@@ -15,6 +16,7 @@ from mpiseq.formats.archives import is_archive
 from mpiseq.formats.fastq.split import NoManifest, read_manifest
 from mpiseq.formats.sheet.sample_sheet import read_sample_sheet
 from mpiseq.formats.sheet.samples import Lane, ReadGroup
+from mpiseq.launch.survey import finished_groups
 from mpiseq.planning import input_sizes, model, windows
 from mpiseq.planning.costs import default_costs
 from mpiseq.planning.input_sizes import SAMPLED_FILES, bases_in
@@ -55,7 +57,7 @@ def _on_reads(job: Namespace) -> Workload:
     samples: list[Sequence[Lane]] = [[]]
     bases = None
     if job.bam:
-        bases = input_sizes.bases_in_alignments(job.bam) if _is_local(job.bam) else None
+        bases = sum(map(input_sizes.bases_in_alignments, job.bam)) if all(map(_is_local, job.bam)) else None
     elif job.chunks:
         bases = _bases_in_split(job.chunks)
     else:
@@ -166,10 +168,20 @@ def _bases_in_split(folder: Location) -> float | None:
 
 
 def _lanes_by_sample(job: Namespace) -> list[Sequence[Lane]]:
+    """Without the finished samples whose reads have been taken away."""
     if job.samples and _is_local(job.samples):
-        return [sample.lanes for sample in read_sample_sheet(job.samples)]
-    files = tuple(filter(None, (job.samples, job.r1, job.r2)))
-    return [[Lane(ReadGroup.for_sample("sample"), files)]]
+        samples = {sample.name: sample.lanes for sample in read_sample_sheet(job.samples)}
+    else:
+        mates = zip_longest(job.r1 or [job.samples], job.r2)
+        lanes = tuple(Lane(ReadGroup.for_sample("sample"), tuple(filter(None, files))) for files in mates)
+        samples = {job.sample[-1] if job.sample else "": lanes}
+    gone = {
+        name
+        for name, lanes in samples.items()
+        if any(isinstance(file, Path) and not file.exists() for lane in lanes for file in lane.files)
+    }
+    finished = finished_groups(job.out) if gone and not job.restart else []
+    return [lanes for name, lanes in samples.items() if name not in gone or name not in finished] or [[]]
 
 
 def _add_index_memory(work: Workload, job: Namespace, length: int) -> None:

@@ -5,13 +5,13 @@ processes each read pieces of the files straight into huge pages.
 """
 
 import os
-import re
 import struct
 from io import FileIO
 from pathlib import Path
 from typing import NamedTuple
 
 from mpiseq.errors import ResourceError
+from mpiseq.formats.contigs import alt_names
 from mpiseq.reference import huge_pages
 from mpiseq.reference.layout import MEM2_BLOCK_ROWS, MEM2_HEADER_BYTES, MEM2_SAMPLE_ROWS, part
 
@@ -99,11 +99,12 @@ def _transform_sections(prefix: Path) -> list[bytes | _Extent]:
 def _reference_sections(prefix: Path) -> list[bytes | _Extent]:
     totals, *lines = part(prefix, ".ann").read_bytes().rstrip().split(b"\n")
     bases, contig_count, seed = map(int, totals.split())
-    alt_names = _alt_names(part(prefix, ".alt"))
+    alt = part(prefix, ".alt")
+    alts = alt_names(alt.read_bytes() if alt.exists() else b"")
     contigs, names = [], []
     for title, extent in zip(lines[::2], lines[1::2], strict=True):
         number, name, description = [*title.split(b" ", 2), b""][:3]
-        contigs.append(_BNTANN.pack(*map(int, extent.split()), int(number), name in alt_names))
+        contigs.append(_BNTANN.pack(*map(int, extent.split()), int(number), name in alts))
         names.append(b"%s\0%s\0" % (name, b"" if description == b"(null)" else description))
     holes = [
         _BNTAMB.pack(int(offset), int(length), letter)
@@ -114,9 +115,3 @@ def _reference_sections(prefix: Path) -> list[bytes | _Extent]:
         *map(b"".join, (holes, contigs, names)),
         _Extent(part(prefix, ".pac"), 0, bases // 4 + 1),
     ]
-
-
-def _alt_names(alt: Path) -> set[bytes]:
-    """As bwa reads them: each line's first field, if something ends it."""
-    text = alt.read_bytes() if alt.exists() else b""
-    return set(re.findall(rb"^([^@\t\r\n][^\t\r\n]*)[\t\r\n]", text, re.MULTILINE))

@@ -6,7 +6,7 @@ import os
 import select
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TextIO
 
 # A process that a lost launch left behind may keep the pipe open.
@@ -39,14 +39,15 @@ def secure_standard_streams() -> None:
 
 
 @contextlib.contextmanager
-def relayed(descriptor: int) -> Iterator[int]:
+def relayed(descriptor: int, on_line: Callable[[bytes], None] = lambda _: None) -> Iterator[int]:
     """A pipe that leads to `descriptor`, for a child that would die of a failed write."""
     source, inlet = os.pipe()
 
     def relay() -> None:
-        with open(source, "rb", buffering=0) as pipe, forgiving(descriptor) as target:
-            while data := pipe.read(1 << 16):
-                target.buffer.write(data)
+        with open(source, "rb") as lines, forgiving(descriptor) as target:
+            for line in lines:
+                on_line(line)
+                target.buffer.write(line)
                 target.flush()
 
     thread = threading.Thread(target=relay, name="relay", daemon=True)

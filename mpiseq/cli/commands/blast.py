@@ -8,7 +8,6 @@ import shlex
 import sys
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 from mpiseq.cli import jobs
 from mpiseq.cli.parsing import add_options
@@ -32,7 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--out", type=values.local_folder, help="the output folder, which all hosts must see"
     )
-    parser.add_argument("--cfg", type=Path, metavar="FILE", help="an ElasticBLAST file, which flags override")
+    parser.add_argument(
+        "--cfg", type=values.small_file, metavar="FILE", help="an ElasticBLAST file, which flags override"
+    )
     parser.add_argument(
         "--dry-run",
         action=argparse.BooleanOptionalAction,

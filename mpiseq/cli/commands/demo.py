@@ -8,17 +8,20 @@ from functools import partial
 from pathlib import Path
 
 from mpiseq.cli import jobs, parse_arguments
+from mpiseq.cli.parsing import add_options
 from mpiseq.engine.driver import Driver
 from mpiseq.engine.library import is_launched
 from mpiseq.options import Chosen
 from mpiseq.pipelines.reads.pipeline import GERMLINE, run_stages
 from mpiseq.simulation import simulate_demo
+from mpiseq.tools.aligners import AlignOptions
 
 _SAMPLE = "demo"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--out", type=Path, default="mpiseq-demo", help="(default: %(default)s)")
+    add_options(parser, AlignOptions, only=["--aligner"])
     jobs.add_job_arguments(parser)
 
 
@@ -28,11 +31,12 @@ def main(arguments: argparse.Namespace) -> int:
     return jobs.start(arguments, _workflow)
 
 
-def _workflow(_: Chosen, driver: Driver) -> None:
+def _workflow(chosen: Chosen, driver: Driver) -> None:
     job = driver.job
     sample = job.on_root(partial(simulate_demo, job.out / "input"))
     paths = {"-r": sample.reference, "-1": sample.reads_1, "-2": sample.reads_2, "-o": job.out}
     options = ["--sample", _SAMPLE, "--chunk-bases", "1M", "--region-size", "50k"]
+    options += ["--aligner", chosen[AlignOptions].name]
     arguments = parse_arguments(
         ["run", *(f"{flag}{path.absolute()}" for flag, path in paths.items()), *options]
     )

@@ -131,7 +131,10 @@ def _locate(row: _Row, column: str, origin: Url | None) -> Location:
         raise row.error(f"in the {column}, {error}.") from None
     if isinstance(location, Url) or location.is_absolute():
         return location
-    return origin.beside(row.cells[column]) if origin else row.sheet.absolute().parent / location
+    if origin:
+        return origin.beside(row.cells[column])
+    is_piped = row.sheet.is_relative_to("/proc")
+    return location.absolute() if is_piped else row.sheet.absolute().parent / location
 
 
 def _claim_files(row: _Row, origin: Url | None, claimed: dict[str | Url, str]) -> tuple[Location, ...]:

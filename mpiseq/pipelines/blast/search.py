@@ -52,13 +52,18 @@ class SearchBatches(QueuedStage[SearchPipeline]):
         self.tasks_at_once = pipeline.processes_per_rank
         self._shown: set[str] = set()
 
+    def facts_of_input(self, group: str, results: Results) -> Settings:
+        inputs = self.pipeline.inputs
+        return {
+            "the queries' checksum": inputs.census.digest[:16],
+            "the checksum of the database's sizes and times": inputs.identity,
+        }
+
     def facts(self, group: str) -> Settings:
         inputs, lengths, request = self.pipeline.inputs, self.pipeline.lengths, self.options
         return {
             "the version of BLAST+": inputs.manual.version,
-            "the queries' checksum": inputs.census.digest[:16],
             "--db": str(request.db),
-            "the checksum of the database's sizes and times": inputs.identity,
             **{name: value or True for name, value in request.passed.given.items()},
             **{
                 f"the checksum of {name}": content_digest(path)[:16]

@@ -60,7 +60,7 @@ class Command(Program):
         takes_file = "input" in self._placeholders
         if takes_file:
             fastq.write_bytes(reads.text.data)
-        text = run_tool([self.program, *words[1:]], b"" if takes_file else reads.text.tobytes())
+        text = run_tool([self.program, *words[1:]], b"" if takes_file else reads.text.tobytes(), sam)
         if "output" not in self._placeholders:
             return text
         return sam.read_bytes() if sam.exists() else b""

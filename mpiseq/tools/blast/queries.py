@@ -20,7 +20,7 @@ from mpiseq.tools.blast import parsing
 from mpiseq.tools.blast.molecule import Composition
 from mpiseq.tools.blast.objections import Objection
 from mpiseq.tools.blast.programs import Molecule
-from mpiseq.tools.blast.query import Query as Query
+from mpiseq.tools.blast.query import Query
 
 LIST_SUFFIX = ".query-list"
 

@@ -23,12 +23,16 @@ _PSEUDOAUTOSOMAL = {
     ("X", 154_259_566): ((1, 2_394_410), (153_925_835, 154_259_566)),  # T2T-CHM13v2.0
     ("Y", 62_460_029): ((1, 2_458_320), (62_122_810, 62_460_029)),
 }
+_OF_T2T = (154_259_566, 62_460_029)
 
 
 @dataclass(frozen=True)
 class PloidyMap:
     stretches: dict[int, Intervals]
     """By rising ploidy, without 0."""
+    digest: str
+    """Of the stretches, but as if the next were false, which the first release's checkpoints assume."""
+    is_male_on_t2t: bool
     warnings: tuple[str, ...] = ()
 
     def within(self, called: Intervals | None) -> dict[int, Intervals]:
@@ -38,23 +42,28 @@ class PloidyMap:
         parts = {ploidy: stretches.intersect(called) for ploidy, stretches in self.stretches.items()}
         return {ploidy: part for ploidy, part in parts.items() if part}
 
-    @property
-    def digest(self) -> str:
-        content = " ".join(f"{ploidy}:{stretches.digest}" for ploidy, stretches in self.stretches.items())
-        return hashlib.sha256(content.encode()).hexdigest()[:16]
-
 
 def ploidy_map(contigs: Sequence[Contig], default: int, sex: str | None, bed: Path | None) -> PloidyMap:
     """The BED file overrides the sex, which overrides the default."""
     from_bed = _read_ploidies(bed, contigs) if bed else {}
     haploid, warnings = _single_copy_in_males(contigs) if sex == "XY" and default != 1 else (Intervals(), [])
+    stretches = _assign(contigs, [*from_bed.items(), (1, haploid)], default)
+    is_t2t = bool(haploid) and all(contigs[part.contig].length in _OF_T2T for part in haploid)
+    compared = _assign(contigs, list(from_bed.items()), default) if is_t2t else stretches
+    content = " ".join(f"{ploidy}:{parts.digest}" for ploidy, parts in compared.items())
+    return PloidyMap(stretches, hashlib.sha256(content.encode()).hexdigest()[:16], is_t2t, tuple(warnings))
+
+
+def _assign(
+    contigs: Sequence[Contig], rules: Sequence[tuple[int, Intervals]], default: int
+) -> dict[int, Intervals]:
+    """The first rule that covers a base counts."""
     left = Intervals.whole(contigs)
     assigned: defaultdict[int, list[Interval]] = defaultdict(list)
-    for ploidy, stretches in [*from_bed.items(), (1, haploid), (default, left)]:
+    for ploidy, stretches in [*rules, (default, left)]:
         assigned[ploidy] += left.intersect(stretches)
         left = left.subtract(stretches)
-    called = {ploidy: Intervals(parts) for ploidy, parts in sorted(assigned.items()) if ploidy and parts}
-    return PloidyMap(called, tuple(warnings))
+    return {ploidy: Intervals(parts) for ploidy, parts in sorted(assigned.items()) if ploidy and parts}
 
 
 def _single_copy_in_males(contigs: Sequence[Contig]) -> tuple[Intervals, list[str]]:

@@ -40,6 +40,10 @@ class Call(QueuedStage[ReadsPipeline]):
         ploidies = self.pipeline.scope.ploidy_by_sex[self.pipeline.samples[group].sex]
         return {"the digest of --ploidy, --ploidy-map and sex": ploidies.digest}
 
+    def new_facts(self, group: str) -> Settings:
+        ploidies = self.pipeline.scope.ploidy_by_sex[self.pipeline.samples[group].sex]
+        return {"the sex XY on T2T-CHM13": ploidies.is_male_on_t2t}
+
     def plan(self, group: str, results: Results) -> list[Task]:
         """The heaviest first, so that light ones even out the end."""
         inputs = {step.name: step.inputs(results) for step in self.steps_of(RegionStep)}

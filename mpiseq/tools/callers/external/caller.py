@@ -91,7 +91,9 @@ class ExternalCaller(Caller):
             if not count and not (self._options.gvcf and padded.core):
                 return Calls.of_lines([], [], CallStats(), [])
             environment = {**os.environ, "TMPDIR": str(folder)}
-            run_tool(self._command(files, region), stdout=subprocess.DEVNULL, env=environment)
+            run_tool(
+                self._command(files, region), output=files.vcf, stdout=subprocess.DEVNULL, env=environment
+            )
             return read_calls(files.vcf, self._program, region, self._reference, reads.left_out)
 
 
