@@ -1,10 +1,15 @@
 """What a checkpoint makes of changed settings and revisions, and what it keeps of a finished group."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from mpiseq.engine.checkpoint import FILE_NAME, Basis, Checkpoint, Ledger
+from mpiseq.engine.driver import bases_of
+from mpiseq.engine.stage import QueuedStage
 from mpiseq.engine.tasks import FINISHED, REVISION_OF, Key
 from mpiseq.errors import UsageError
+from mpiseq.options import Chosen
 
 BLOB = {"file": "f", "offset": 0, "size": 1, "crc32": 0}
 
@@ -88,3 +93,20 @@ def test_a_group_that_finishes_after_a_restart_can_be_read_again(checkpoint):
     checkpoint.record(Key("S", "first", "x"), {"data": BLOB})
     checkpoint.record(Key("S", *FINISHED), {"outputs": {}})
     assert checkpoint.results("S", "first") == {"x": {"data": BLOB}}
+
+
+class WithNewFact(QueuedStage):
+    name, plan, run = "third", None, None
+
+    def new_facts(self, group):
+        return {"the sex": self.pipeline.sex}
+
+
+def test_a_new_fact_is_taken_as_unchanged_once_and_compared_from_then_on(checkpoint):
+    def agree(sex):
+        stage = WithNewFact(SimpleNamespace(job=None, chosen=Chosen([]), sex=sex))
+        return checkpoint.agree("S", bases(second={"-b": 1}) | bases_of([stage])("S", {}))
+
+    assert agree("XY") is None and stages_left(checkpoint) == ["first", "second", "third"]
+    with pytest.raises(UsageError, match='the sex was "XY"'):
+        agree("XX")
