@@ -88,7 +88,7 @@ def _join_passed_options(words: list[str]) -> list[str]:
 
 def _fail(error: MpiseqError | OSError) -> NoReturn:
     """Every rank meets such an error alike, so only the first tells of it. A command without ranks always does."""
-    if launched_rank() == 0 or any(word in _NEVER_LAUNCHED for word in sys.argv[1:2]):
+    if launched_rank() == 0 or (sys.argv[1:] and sys.argv[1] in _NEVER_LAUNCHED):
         print(f"mpiseq: error: {error}", file=sys.stderr)
     else:
         time.sleep(_SECONDS_FOR_THE_FIRST_TO_SPEAK)  # A launcher kills the others when one fails.

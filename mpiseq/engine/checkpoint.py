@@ -1,6 +1,7 @@
 """The checkpoint: an append-only file of JSON lines that says which tasks have finished, and what they left."""
 
 import contextlib
+import hashlib
 import json
 import os
 import time
@@ -181,12 +182,31 @@ class Checkpoint(Ledger):
 
         Returns the stage from which the group has to be redone, if an upgrade has changed one.
         """
-        stages, stored = list(bases), self._settings.get(group, {})
-        bases = {stage: Basis(*json.loads(json.dumps(basis))) for stage, basis in bases.items()}
-        changed = {stage: basis for stage, basis in bases.items() if basis.stored != stored.get(stage)}
+        unvouched, revised = self.compare(group, bases)
+        self.forget(group, {*unvouched, *revised})
+        self.rebase(group, bases)
+        return next(iter(revised), None)
+
+    def rebase(self, group: str, bases: Mapping[str, Basis]) -> None:
+        """Store them, whatever the results rest on."""
+        changed = self._changed(group, _as_read(bases))
+        self._append(
+            *({"stage": [group, s], "settings": b.stored, "of": list(bases)} for s, b in changed.items())
+        )
+
+    def basis_digest(self, group: str) -> str:
+        return hashlib.sha256(json.dumps(self._settings.get(group), sort_keys=True).encode()).hexdigest()[:16]
+
+    def _changed(self, group: str, bases: Mapping[str, Basis]) -> dict[str, Basis]:
+        stored = self._settings.get(group, {})
+        return {stage: basis for stage, basis in bases.items() if basis.stored != stored.get(stage)}
+
+    def compare(self, group: str, bases: Mapping[str, Basis]) -> tuple[list[str], list[str]]:
+        """Refuses as `agree` does. Returns the stages that nothing vouches for, and those that an upgrade redoes."""
+        stages, stored, bases = list(bases), self._settings.get(group, {}), _as_read(bases)
         differences: list[str] = []
         unvouched, revised = [], []
-        for stage, basis in changed.items():
+        for stage, basis in self._changed(group, bases).items():
             resting = stages[stages.index(stage) :]
             if not (self.finished(group) or any(self.results(group, later) for later in resting)):
                 continue
@@ -198,15 +218,13 @@ class Checkpoint(Ledger):
                 revised += resting
         if differences:
             raise cannot_resume(self.path.parent, group, "; ".join(dict.fromkeys(differences)))
-        self.forget(group, {*unvouched, *revised})
-        self._append(*({"stage": [group, s], "settings": b.stored, "of": stages} for s, b in changed.items()))
-        return next(iter(revised), None)
+        return unvouched, revised
 
     def has_other_input(self, group: str, bases: Mapping[str, Basis]) -> bool:
         stored = self._settings.get(group, {})
         return any(
-            stored.get(stage, {}).get(name) != json.loads(json.dumps(basis.settings[name]))
-            for stage, basis in bases.items()
+            stored.get(stage, {}).get(name) != basis.settings[name]
+            for stage, basis in _as_read(bases).items()
             for name in basis.of_input
         )
 
@@ -242,6 +260,10 @@ class Checkpoint(Ledger):
         is_due = time.monotonic() - self._last_sync > _SECONDS_BETWEEN_SYNCS
         if is_due and (self._syncing is None or self._syncing.done()):
             self._begin_sync()
+
+
+def _as_read(bases: Mapping[str, Basis]) -> dict[str, Basis]:
+    return {stage: Basis(*json.loads(json.dumps(basis))) for stage, basis in bases.items()}
 
 
 def _as_it_was(stage: str, stored: Mapping[str, Settings], basis: Basis) -> Settings:

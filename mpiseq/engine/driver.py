@@ -22,7 +22,7 @@ from mpiseq.errors import InputError, MpiseqError, ToolError
 from mpiseq.system import accounts
 
 BAD_INPUT = ("failure", "bad input")
-"""The stage and task that mark a group whose input may be repaired without --restart."""
+"""Marks a group whose input may be repaired without --restart. Its result is the stage that has yet to pass."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,7 @@ class Driver:
         """On the root."""
         self.endings: Callable[[], Endings] = self._endings_of_groups
         """On the root."""
+        self._stage: str | None = None
         if checkpoint:
             self.checkpoint = checkpoint
 
@@ -99,11 +100,15 @@ class Driver:
     def run(self, stages: Iterable[Stage[Any]], groups: Sequence[str]) -> None:
         """All ranks call this together. The root's `groups` count."""
         for stage in stages:
+            self._stage = stage.name
             if isinstance(stage, QueuedStage):
                 self._run_queued(stage, groups)
             elif isinstance(stage, CollectiveStage):
                 pending = {group: self.results(group) for group in self.unfinished(groups)}
                 self._run_collective(stage, pending)
+            for group in self._pending(groups) if self.job.world.is_root else ():
+                if self.checkpoint.results(group, BAD_INPUT[0]).get(BAD_INPUT[1]) == stage.name:
+                    self.checkpoint.discard(Key(group, *BAD_INPUT))
 
     @accounts.charged_to(accounts.PER_RANK)
     def _run_collective(self, stage: CollectiveStage[Any], pending: Mapping[str, Results]) -> None:
@@ -223,7 +228,7 @@ class Driver:
 
     def _note_bad_input(self, group: str, error: MpiseqError) -> None:
         if isinstance(error, InputError) and self.checkpoint.knows(group):
-            self.checkpoint.record(Key(group, *BAD_INPUT), None)
+            self.checkpoint.record(Key(group, *BAD_INPUT), self._stage)
 
     def fail(self, group: str, error: MpiseqError) -> None:
         """On the root: give a group up. An error that is not its own fault, or the only group's, ends the job."""

@@ -1,5 +1,7 @@
 """The state of the job in an OUT, from its files and Slurm's queue."""
 
+import contextlib
+import os
 import socket
 import time
 from collections import Counter
@@ -78,8 +80,19 @@ def _standing_status(out: Path, submission: slurm.Submission | None) -> tuple[St
     if is_here and locks.is_surely_free(out / FILE_NAME):
         if read_status(out) != status:  # It has ended meanwhile.
             return _standing_status(out, submission)
-        return replace(status, state="interrupted", error=f"its process {status.root_pid} has ended."), None
+        status.state, status.error = "interrupted", f"its process {status.root_pid} has ended."
+        if status.starter_pid and not _is_alive(status.starter_pid):
+            status.may_relaunch = False
     return status, None
+
+
+def _is_alive(pid: int) -> bool:
+    with contextlib.suppress(PermissionError):  # Another user's, which /proc may hide.
+        try:
+            os.kill(pid, 0)
+        except ProcessLookupError:
+            return False
+    return True
 
 
 def _survey(out: Path, status: Status | None, submission: slurm.Submission | None) -> Survey:

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from mpiseq.engine.checkpoint import Basis, Ledger
+from mpiseq.engine.checkpoint import Basis, Checkpoint, Ledger
 from mpiseq.engine.driver import BAD_INPUT, Driver, bases_of
 from mpiseq.engine.job import Job
 from mpiseq.engine.stage import Pipeline
@@ -14,12 +14,12 @@ from mpiseq.errors import InputError, UsageError
 from mpiseq.report import run_json
 from mpiseq.report.summary import INDEX_SUFFIXES
 from mpiseq.system import launch
+from mpiseq.system.checks import listed
 from mpiseq.system.files import partial_path
 
 _JOB = "/job"
 """Like every group that is not a sample, it has a slash in its name."""
 _RESTART = "restart"
-_NAMES_LISTED = 12
 
 Names = Callable[[str], list[str]]
 """The files in OUT that may be a group's."""
@@ -36,33 +36,49 @@ def open_out(
     job, driver.groups = driver.job, groups
     if not job.world.is_root:
         return
-    checkpoint = driver.checkpoint
     _check_names(groups, possible_names)
-    restarts = is_to_restart(driver)
+    found = _look_at_groups(
+        driver, pipeline, possible_names
+    )  # Whatever refuses the call comes before any change.
+    if is_to_restart(driver):
+        _start_over(driver, list(found), [*pipeline.chosen.input_files, *inputs], possible_names)
+    if driver.failures or not _is_complete(driver):
+        begin_work(job)
+    for group, bases in found.items():
+        _adopt(driver, group, bases)
+
+
+def _look_at_groups(driver: Driver, pipeline: Pipeline, possible_names: Names) -> dict[str, dict[str, Basis]]:
+    """What the results rest on, for those groups whose input is there. That may have to wait for a server."""
+    job, checkpoint, restarts = driver.job, driver.checkpoint, is_to_restart(driver)
     bases_for, found = job.threads.run(partial(bases_of, pipeline.stages)), {}
 
     def look_at(group: str) -> dict[str, Basis]:
-        """Nothing is deleted until the input has been found. That may have to wait for a server."""
-        if restarts or lost_outputs(job.out, checkpoint, group):
+        bases = bases_for(group, driver.results(group))
+        starts_over = restarts or _is_repaired(checkpoint, group, bases)
+        if starts_over or lost_outputs(job.out, checkpoint, group):
             pipeline.stages[0].check_input(group)
-        return bases_for(group, driver.results(group))
+        if not starts_over:
+            refuse_unknown_outputs(job.out, checkpoint, group, possible_names)
+            checkpoint.compare(group, bases)
+        return bases
 
-    for group in groups:
+    for group in driver.groups:
         try:
             found[group] = job.threads.run(partial(look_at, group))
         except InputError as error:
-            if restarts and checkpoint.knows(
-                group
-            ):  # It would stay as it was, among results of other options.
+            # It would stay as it was among results of other options, or mark a complete OUT as failed.
+            if checkpoint.knows(group) if restarts else all(map(checkpoint.finished, driver.groups)):
                 raise
             driver.fail(group, error)
-    if restarts:
-        _start_over(driver, list(found), [*pipeline.chosen.input_files, *inputs], possible_names)
-    for group, bases in found.items():
-        refuse_unknown_outputs(job.out, checkpoint, group, possible_names)
-        _check_group(driver, group, bases)
-    if driver.failures or not (all(map(checkpoint.finished, groups)) and run_json.is_complete(job.out)):
-        begin_work(job)
+    return found
+
+
+def _is_complete(driver: Driver) -> bool:
+    out, checkpoint = driver.job.out, driver.checkpoint
+    return set(driver.groups) <= run_json.samples_if_complete(out) and all(
+        checkpoint.finished(group) and not lost_outputs(out, checkpoint, group) for group in driver.groups
+    )
 
 
 def begin_work(job: Job) -> None:
@@ -81,9 +97,12 @@ def remove_outputs(job: Job, names: Mapping[str, Sequence[str]], inputs: Iterabl
     all_names = [run_json.FILE_NAME, run_json.REPORT_NAME, *chain.from_iterable(names.values())]
     if needed := {(job.out / name).resolve() for name in all_names} & {path.resolve() for path in inputs}:
         raise UsageError(f"--restart would delete {min(needed)}, which this job reads. Use another OUT.")
+    for name in all_names:
+        if (job.out / name).is_dir():
+            raise UsageError(f"{job.out / name} is a folder, where an output would go. Move it away.")
     begin_work(job)
     for owner, own in names.items():
-        if present := job.threads.run(partial(_remove, job.out, own)):
+        if present := job.threads.run(partial(remove_files, job.out, own)):
             job.progress.say(f"--restart removed the outputs of {owner}: {listed(present)}.")
 
 
@@ -92,11 +111,6 @@ def note_restart(driver: Driver) -> None:
     driver.checkpoint.record(Key(_JOB, _RESTART, launch.command_name()), None)
     if history := driver.job.monitor.history:
         history.forget_earlier()
-
-
-def listed(names: Sequence[str]) -> str:
-    more = f", and {len(names) - _NAMES_LISTED:,} more" if len(names) > _NAMES_LISTED else ""
-    return ", ".join(names[:_NAMES_LISTED]) + more
 
 
 def unknown_output(path: Path) -> UsageError:
@@ -140,17 +154,23 @@ def _check_names(groups: Sequence[str], possible_names: Names) -> None:
                 )
 
 
-def _check_group(driver: Driver, group: str, bases: Mapping[str, Basis]) -> None:
+def _is_repaired(checkpoint: Checkpoint, group: str, bases: Mapping[str, Basis]) -> bool:
+    has_failed = checkpoint.results(group, BAD_INPUT[0]) and not checkpoint.finished(group)
+    return bool(has_failed) and checkpoint.has_other_input(group, bases)
+
+
+def _adopt(driver: Driver, group: str, bases: Mapping[str, Basis]) -> None:
     job, checkpoint = driver.job, driver.checkpoint
-    has_failed = bool(checkpoint.results(group, BAD_INPUT[0]))
-    if has_failed and not checkpoint.finished(group) and checkpoint.has_other_input(group, bases):
+    if _is_repaired(checkpoint, group, bases):
         job.progress.say(f"{group} failed on its input, which has changed since; starting it over.")
         _forget(driver, group)
     if revised := checkpoint.agree(group, bases):
         job.progress.say(f"An upgrade has changed the {revised} stage; redoing {group} from there.")
         if revised == next(iter(bases)):
             _forget(driver, group)  # With what was noted of its input.
-    if has_failed:  # If it fails again, that is noted again.
+    if (
+        None in checkpoint.results(group, BAD_INPUT[0]).values()
+    ):  # The first release marked even a slip, for good.
         checkpoint.forget(group, [BAD_INPUT[0]])
     if lost := lost_outputs(job.out, checkpoint, group):
         job.progress.warn(f"{lost[0]} is missing from {job.out}; redoing {group}.")
@@ -158,7 +178,6 @@ def _check_group(driver: Driver, group: str, bases: Mapping[str, Basis]) -> None
 
 
 def _forget(driver: Driver, group: str) -> None:
-    begin_work(driver.job)
     driver.checkpoint.forget(group)
     driver.job.threads.run(partial(driver.job.store.remove_group, group))
 
@@ -186,7 +205,7 @@ def _start_over(driver: Driver, given: Sequence[str], inputs: Sequence[Path], po
     note_restart(driver)
 
 
-def _remove(out: Path, names: Sequence[str]) -> list[str]:
+def remove_files(out: Path, names: Sequence[str]) -> list[str]:
     """Returns those that were there."""
     present = [name for name in names if (out / name).exists()]
     for name in names:

@@ -20,6 +20,7 @@ from mpiseq.formats.fastq.stream import NoReads, stream_chunks
 from mpiseq.formats.sheet.samples import Lane, Sample
 from mpiseq.storage import remote
 from mpiseq.storage.urls import Location
+from mpiseq.system.checks import listed
 
 # Google's buckets take one write a second to the same name.
 _SECONDS_BETWEEN_MANIFESTS = 1.0
@@ -53,7 +54,9 @@ def split_reads(samples: Sequence[Sample], options: SplitOptions, progress: Prog
         check_start(sample, options.chunk_bases, options.quality_offset)
     with _published(manifest, out):
         if old:
-            progress.say(f"Replacing the {'' if old.state == 'complete' else 'unfinished '}split in {out}.")
+            which = "split" if old.state == "complete" else "unfinished split"
+            held = listed(list(dict.fromkeys(lane.sample for lane in old.lanes)))
+            progress.say(f"Replacing the {which} in {out}, which held {held}.")
             _remove_chunks(old, out)
         with progress.meter("split", None if None in sizes else sum(filter(None, sizes)), "reads") as meter:
             numbers = itertools.count()

@@ -128,6 +128,10 @@ def amount(size: float) -> str:
     return f"{size / _GIB:,.1f} GiB" if size >= _GIB else f"{size / MIB:,.1f} MiB"
 
 
+def listed(names: Sequence[str], most: int = 12) -> str:
+    return ", ".join(names[:most]) + (f", and {len(names) - most:,} more" if len(names) > most else "")
+
+
 def counted(number: float, noun: str) -> str:
     return f"{number:,g} {noun}{'s' * (number != 1)}"
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from mpiseq.errors import InputError
 
 _STARTER = "MPISEQ_STARTER"
+_STARTERS_HOST = "MPISEQ_STARTERS_HOST"
 _LAUNCH = "MPISEQ_LAUNCH"
 COMMAND = "MPISEQ_COMMAND"
 """The same in all launches of one command. A batch script sets it, to cover its requeues too."""
@@ -28,9 +29,10 @@ def stop_signals() -> list[signal.Signals]:
 
 
 def variables_for_ranks(launch: str, is_relaunch: bool) -> dict[str, str]:
-    terminal = f"{os.uname().nodename}:{os.ttyname(sys.stderr.fileno())}" if sys.stderr.isatty() else ""
+    terminal = os.ttyname(sys.stderr.fileno()) if sys.stderr.isatty() else ""
     return {
         _STARTER: str(os.getpid()),
+        _STARTERS_HOST: os.uname().nodename,
         COMMAND: os.environ.setdefault(COMMAND, launch),
         _LAUNCH: launch,
         _RELAUNCH: "1" * is_relaunch,
@@ -69,8 +71,12 @@ def launch_name() -> str:
 
 def terminal() -> str:
     """For rank 0's progress bars, since a launcher hides it behind pipes. Empty if there is none."""
-    host, _, path = os.environ.get(_TERMINAL, "").partition(":")
-    return path if host == os.uname().nodename else ""
+    return os.environ[_TERMINAL] if starter_here() else ""
+
+
+def starter_here() -> int | None:
+    """The process that `-n` was given to, if it is on this host."""
+    return int(os.environ[_STARTER]) if os.environ.get(_STARTERS_HOST) == os.uname().nodename else None
 
 
 def reachable_path(path: Path) -> Path:

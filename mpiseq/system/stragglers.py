@@ -4,11 +4,12 @@ import contextlib
 import os
 import select
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 SECONDS_TO_OPEN = 10.0
-_SECONDS_BETWEEN_LOOKS = 0.1
+_SECONDS_BETWEEN_LOOKS = 0.02
 
 
 class Stragglers:
@@ -19,14 +20,19 @@ class Stragglers:
         self._open = [self._watched, self.inherited]
 
     def wait(self, command: subprocess.Popen[bytes]) -> None:
-        """Once the command has ended well: until they end, or none has had the output open for a while."""
+        """Once the command has ended well: until they end, or none has had to do with the output for a while."""
         os.close(self._open.pop())
         deadline = time.monotonic() + SECONDS_TO_OPEN
         while command.returncode == 0 and self._are_left(command.pid):
-            if _is_being_written(self._output):
+            if time.monotonic() > deadline:
+                if not (writers := _writers_of(self._output)):
+                    print(f"{self._output.name}: ending what its command left running", file=sys.stderr)
+                    return
+                print(
+                    f"{self._output.name}: waiting for process {writers[0]}, which may write it",
+                    file=sys.stderr,
+                )
                 deadline = time.monotonic() + SECONDS_TO_OPEN
-            elif time.monotonic() > deadline:
-                return
             time.sleep(_SECONDS_BETWEEN_LOOKS)
 
     def close(self) -> None:
@@ -53,6 +59,11 @@ def writes_to(process: Path, path: Path) -> bool:
     return False
 
 
-def _is_being_written(path: Path) -> bool:
-    others = (process for process in Path("/proc").glob("[0-9]*") if process.name != str(os.getpid()))
-    return any(writes_to(process, path) for process in others)
+def _writers_of(path: Path) -> list[str]:
+    """The other processes that have a file open for writing, or among their arguments."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if writes_to(process, path) or os.fsencode(path) in (process / "cmdline").read_bytes():
+                found.append(process.name)
+    return [number for number in found if number != str(os.getpid())]

@@ -14,19 +14,22 @@ _SECONDS_TO_DRAIN = 2.0
 
 
 class _Forgiving(io.FileIO):
+    forgiven: type[OSError]
+
     def write(self, data: Any, /) -> int:
         try:
             while (count := super().write(data)) is None:  # Another program has made it non-blocking.
                 select.select([], [self], [])
-        except OSError:
+        except self.forgiven:
             return len(data)
         return count
 
 
-def forgiving(descriptor: int) -> TextIO:
+def forgiving(descriptor: int, forgiven: type[OSError] = OSError) -> TextIO:
     """Text that cannot be written to it is dropped."""
-    file = io.BufferedWriter(_Forgiving(descriptor, "w", closefd=False))
-    return io.TextIOWrapper(file, errors="backslashreplace", line_buffering=True)
+    file = _Forgiving(descriptor, "w", closefd=False)
+    file.forgiven = forgiven
+    return io.TextIOWrapper(io.BufferedWriter(file), errors="backslashreplace", line_buffering=True)
 
 
 def secure_standard_streams() -> None:
@@ -34,7 +37,9 @@ def secure_standard_streams() -> None:
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)
-    sys.stdout = sys.stdout or forgiving(1)
+    sys.stdout = forgiving(
+        1, BrokenPipeError
+    )  # What is printed there is a result, unless its reader has left.
     sys.stderr = forgiving(2)
 
 

@@ -71,21 +71,24 @@ def test_ctrl_c_is_named_and_leaves_a_report_of_what_is_done(gated, tmp_path):
     assert ">Stopped<" in report and "first.out" in report and "1 unfinished" in report
 
 
-@pytest.mark.parametrize("ranks", [[], ["-n", 1, "--relaunches", 0]])
-def test_a_killed_job_is_not_running_and_leaves_no_child(gated, ranks, tmp_path):
+@pytest.mark.parametrize(
+    ("ranks", "victim"), [([], "root"), (["-n", 1, "--relaunches", 0], "root"), (["-n", 1], "-n")]
+)
+def test_a_killed_job_is_not_running_and_leaves_no_child(gated, ranks, victim, tmp_path):
     out = tmp_path / "out"
     with jobs.running(*gated, *ranks) as job:
         await_first(tmp_path, job)
         root = json.loads((out / "logs" / "status.json").read_text())["root_pid"]
         jobs.wait_for(lambda: len(jobs.descendants(root)) > 1, job)
-        children = jobs.descendants(root)
+        children = [root, *jobs.descendants(root)]
         assert status_of(out)["state"] == "running"
-        os.kill(root, signal.SIGKILL)
+        os.kill(root if victim == "root" else job.pid, signal.SIGKILL)
         job.wait(jobs.TIMEOUT)
     jobs.wait_for(lambda: not any(map(jobs.is_alive, children)))
     view = status_of(out)
-    assert (view["state"], view["final"]) == ("failed" if ranks else "lost", True)
-    if ranks:  # No rank was left to write it.
+    is_given_up = "--relaunches" in ranks
+    assert (view["state"], view["final"]) == ("failed" if is_given_up else "lost", True)
+    if is_given_up:  # No rank was left to write it.
         assert "lost a rank" in (out / "report.html").read_text()
     else:
         mpiseq("delete", out)
@@ -127,7 +130,27 @@ def test_restart_says_what_it_removes_and_spares_other_samples(small, tmp_path):
     assert "removed the outputs of B: " in said and "B.markdup.txt" in said and "does not name: A." in said
     assert (tmp_path / "A.markdup.txt").exists() and not (tmp_path / "B.markdup.txt").exists()
     mpiseq(*call, "--sample", "A")
+    assert list(jobs.run_json(tmp_path)["samples"]) == ["A"]
+    empty_pipe = ["bash", "-c", '"$@" -1 <(true)', "-"]
+    assert "no reads" in error_of(*call[:3], *call[5:], "--sample", "A", "--restart", launcher=empty_pipe)
     assert (tmp_path / "A.bam").stat().st_mtime_ns == kept
+
+
+def test_restarting_one_file_with_another_command_keeps_the_others_known(tmp_path):
+    def call(command, *files, **options):
+        return mpiseq("map", *files, "--command", command, "-o", "out", cwd=tmp_path, **options).stderr
+
+    for name in "ab":
+        (tmp_path / name).write_text("one\n")
+    call("cat", "a", "b")
+    kept = (tmp_path / "out" / "b.out").stat().st_mtime_ns
+    call("rev", "typo", "--restart", status=1)
+    call("{shared}/typo", "b", "--shared", "a", "--restart", status=1)
+    call("rev", "a", "--restart")
+    assert "another --command" in call("rev", "a", "b", status=2)
+    call("cat", "a", "--restart")
+    call("cat", "a", "b")
+    assert (tmp_path / "out" / "b.out").stat().st_mtime_ns == kept
 
 
 def test_piped_text_reaches_the_ranks(small, tmp_path):

@@ -69,7 +69,8 @@ def test_a_finished_samples_reads_may_go_but_are_needed_to_redo_it(lanes):
     assert "A: 1 lane" in mpiseq("run", *call[1:], "--samples", "sheet.csv", "--dry-run", cwd=lanes).stdout
 
     assert "cannot read" in error_of(*call, "--samples", "sheet.csv", "--restart", cwd=lanes)
-    assert "x1.fq.gz" in error_of(*call, *sheet(lanes, A="x"), cwd=lanes)  # Other reads, or a slip.
+    assert "x1.fq.gz" in error_of(*call, *sheet(lanes, A="x", B="b"), cwd=lanes)  # Other reads, or a slip.
+    assert run_json(out)["state"] == "complete" and mpiseq("status", out).stdout.startswith("complete")
     (out / "A.bam").rename(lanes / "away.bam")
     assert "a1.fq.gz" in error_of(*call, *sheet(lanes, A="a"), cwd=lanes)
     (lanes / "away.bam").rename(out / "A.bam")

@@ -175,6 +175,11 @@ def test_restart_deletes_nothing_that_it_needs_or_before_it_can_run(own_run, tmp
         "run", "-r", tmp_path / "ref.fa", "--bam", out / "S.bam", "-o", out, "--restart", status=2
     )
     assert "would delete" in message
+    damaged = shutil.copy(out / "S.bam", tmp_path / "damaged.bam")
+    with damaged.open("r+b") as file:
+        file.seek(5000)
+        file.write(bytes(100))
+    assert "damaged" in error_of("run", "-r", tmp_path / "ref.fa", "--bam", damaged, "-o", out, "--restart")
     assert stamps(out) == before
 
 
@@ -193,7 +198,10 @@ def test_repaired_input_needs_no_restart(small, finished_run, tmp_path):
     arguments = ["run", *jobs.with_other(reads_of(small), "-2", tmp_path / "2.fq.gz"), "-o", tmp_path / "out"]
     arguments += ["--chunk-bases", "100k"]
     assert "truncated" in error_of(*arguments)
-    assert finished_tasks(tmp_path / "out", "align")
+    aligned = finished_tasks(tmp_path / "out", "align")
+    error_of(*arguments, "--phred64")  # No repair, as the first reads show.
+    error_of(*arguments, "--chunk-bases", "200k", status=2)
+    assert finished_tasks(tmp_path / "out", "align") == aligned > 0
     (tmp_path / "2.fq.gz").write_bytes(whole)
     mpiseq(*arguments)
     assert result(tmp_path / "out") == result(finished_run(small, "--chunk-bases", "100k"))

@@ -45,6 +45,7 @@ class Monitor:
             heartbeat_timeout,
             started,
             may_relaunch=launch.is_rank(),
+            starter_pid=launch.starter_here(),
             has_begun=has_begun,
             earlier=None if has_begun else earlier,
         )

@@ -62,6 +62,8 @@ class Status:
     window: str | None = None
     """Which samples the stages are working on, if not all."""
     may_relaunch: bool = True
+    starter_pid: int | None = None
+    """Of the process that would do so, if it is on the root's host."""
     has_begun: bool = True
     """False while the launch has changed no result, as it is still checking the call against OUT."""
     earlier: "Status | None" = None

@@ -1,6 +1,8 @@
 """What is checked of a sample's lanes together."""
 
 import contextlib
+import os
+import select
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,14 +11,16 @@ from mpiseq.formats.fastq.files import file_sizes
 from mpiseq.formats.fastq.stream import NoReads, stream_chunks
 from mpiseq.formats.sheet.samples import Lane, Sample
 
+_MILLISECONDS_FOR_A_PIPE = 1000
+
 
 def check_start(sample: Sample, chunk_bases: int, quality_offset: int | None) -> None:
-    """Read the first chunk of each lane, except from a pipe, where it would be lost to the job."""
+    """Read the first chunk of each lane. That of a pipe would be lost to the job."""
     empty = []
     for lane in sample.lanes:
-        if None in file_sizes(lane) and not any(
-            isinstance(file, Path) and file.is_dir() for file in lane.files
-        ):
+        file_sizes(lane)  # Refuses a missing file, and one that is given as both mates.
+        if pipes := [file for file in lane.files if isinstance(file, Path) and _is_stream(file)]:
+            empty += [lane] * all(map(_has_ended_empty, pipes))
             continue
         try:
             with contextlib.closing(stream_chunks(lane, chunk_bases)) as chunks:
@@ -35,3 +39,17 @@ def warnings_of_empty_lanes(sample: Sample, empty: Sequence[Lane]) -> list[str]:
         f"{lane.files[0]} holds no reads for the lane {lane.read_group.id}; {sample.name} goes on with its other lanes."
         for lane in empty
     ]
+
+
+def _is_stream(path: Path) -> bool:
+    return not (path.is_file() or path.is_dir())
+
+
+def _has_ended_empty(pipe: Path) -> bool:
+    """As `<(zcat typo.gz)` has. To open and close a named pipe would end its writer."""
+    if not (pipe.is_relative_to("/proc") and pipe.is_fifo()):
+        return False
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+        poller = select.poll()
+        poller.register(file, select.POLLIN)
+        return poller.poll(_MILLISECONDS_FOR_A_PIPE) == [(file.fileno(), select.POLLHUP)]

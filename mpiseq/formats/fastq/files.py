@@ -1,6 +1,5 @@
 """What can be known about a lane's files without reading them."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +30,7 @@ def lane_names(lane: Lane) -> list[str]:
     return [file.identity if isinstance(file, Url) else str(file.absolute()) for file in lane.files]
 
 
-def is_gone(lane: Lane, names: Sequence[str]) -> bool:
+def is_gone(lane: Lane, names: list[str]) -> bool:
     """Whether these are the names, or the real paths, of the lane's files, and one of them is missing."""
     real = [str(file.resolve()) for file in lane.files if isinstance(file, Path)]
     return (

@@ -75,6 +75,8 @@ class File(NamedTuple):
 
 
 class Made(TypedDict):
+    """If --restart has since brought in another command for other files, `basis` is added: a digest of this one's."""
+
     input: str
     input_version: list[Any]
     size: int
@@ -120,11 +122,18 @@ class RunCommand(QueuedStage[Pipeline]):
         for number, file in enumerate(sorted(self.left, key=lambda file: -file.size), 1):
             yield Task(self.key(str(file.source), number), file, 1 + file.size)
 
+    def prepare(self) -> None:
+        """All ranks call this together."""
+        job = self.job
+        if self.options.shared and not self._shared:
+            self._shared = sharing.share(job, self.options.shared)
+        job.threads.run(self._program)  # Or a host that lacks it would fail file after file.
+        job.world.barrier()
+
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         job = self.job
-        self._shared = sharing.share(job, self.options.shared) if self.options.shared else None
-        job.threads.run(self._program)  # Or a host that lacks it would fail file after file.
+        self.prepare()
         if job.world.is_root:
             job.threads.run(lambda: job.store.remove_group(GROUP))
             self._drafts.mkdir(parents=True, exist_ok=True)

@@ -10,7 +10,7 @@ from mpiseq.engine.checkpoint import Basis
 from mpiseq.engine.driver import Driver, bases_of
 from mpiseq.engine.stage import Pipeline, Stages
 from mpiseq.engine.tasks import Endings, Key
-from mpiseq.errors import InputError, MpiseqError, UsageError
+from mpiseq.errors import InputError, MpiseqError, UsageError, cannot_resume
 from mpiseq.options import Chosen
 from mpiseq.pipelines import closing, resume, transfer
 from mpiseq.pipelines.map.command import GROUP, File, Made, RunCommand
@@ -19,6 +19,7 @@ from mpiseq.report import run_json
 from mpiseq.report.summary import files_summary
 from mpiseq.storage import remote
 from mpiseq.storage.urls import Location
+from mpiseq.system.checks import counted, listed
 from mpiseq.tools.per_file.inputs import name_outputs
 
 STAGES: Stages = [RunCommand]
@@ -42,6 +43,8 @@ def run_map(chosen: Chosen, driver: Driver) -> None:
     pipeline = Pipeline(job, chosen, STAGES)
     command = pipeline.stages[0]
     assert isinstance(command, RunCommand)
+    if job.options.restart:
+        command.prepare()
     sources = _open_out(driver, command) if job.world.is_root else {}
     driver.run(pipeline.stages, [GROUP])
     job.on_root(lambda: driver.checkpoint.sync())
@@ -63,12 +66,16 @@ def _open_out(driver: Driver, command: RunCommand) -> dict[str, Location]:
     bases = job.threads.run(lambda: bases_of(command.pipeline.stages)(GROUP, results))
     files, unreadable = job.threads.run(lambda: _look_at(sources))
     if resume.is_to_restart(driver):
-        for source in unreadable.keys() & {made["input"] for made in results[command.name].values()}:
-            raise unreadable[source]
+        if unreadable and results[command.name]:
+            raise next(iter(unreadable.values()))
         read = [path for path in (*sources.values(), *options.shared) if isinstance(path, Path)]
         _start_over(driver, files, read, bases)
     driver.checkpoint.agree(GROUP, bases)
     ours, made = set(results[_CLAIM.stage].get(_CLAIM.task, [])), results[command.name]
+    basis = driver.checkpoint.basis_digest(GROUP)
+    for file in files:
+        if made.get(file.output, {}).get("basis", basis) != basis and (job.out / file.output).exists():
+            raise cannot_resume(job.out, file.output, "another --command or other shared files made it")
     command.left = left = job.threads.run(
         lambda: [f for f in files if not _is_done(job.out, f, made.get(f.output), ours)]
     )
@@ -80,7 +87,7 @@ def _open_out(driver: Driver, command: RunCommand) -> dict[str, Location]:
             f"{len(outdated):,} of the outputs, such as {outdated[0]}, are missing or their inputs have changed; "
             "redoing them."
         )
-        job.threads.run(lambda: _remove(job.out, outdated))
+        job.threads.run(lambda: resume.remove_files(job.out, outdated))
         for name in outdated:
             driver.checkpoint.discard(command.key(GROUP, name))
     if new := {file.output for file in left} - ours:
@@ -100,15 +107,18 @@ def _start_over(
     job, checkpoint = driver.job, driver.checkpoint
     made, given = checkpoint.results(GROUP, RunCommand.name), {str(file.source) for file in files}
     names = {file.output for file in files} | {name for name in made if made[name]["input"] in given}
-    resume.remove_outputs(job, {f"{len(files):,} files": sorted(names)}, inputs)
+    resume.remove_outputs(job, {counted(len(files), "file"): sorted(names)}, inputs)
     for name in names & made.keys():
         checkpoint.discard(Key(GROUP, RunCommand.name, name))
-    if others := sorted(checkpoint.results(GROUP, RunCommand.name)):
-        job.progress.say(f"--restart left alone the outputs of other files: {resume.listed(others)}.")
+    if others := sorted(made):
+        job.progress.say(f"--restart left alone the outputs of other files: {listed(others)}.")
+    basis = checkpoint.basis_digest(GROUP)
     try:
         checkpoint.agree(GROUP, bases)
-    except UsageError:  # Another command made those others, so no later job may take them for its own.
-        checkpoint.forget(GROUP)
+    except UsageError:
+        for name in others:
+            checkpoint.record(Key(GROUP, RunCommand.name, name), {"basis": basis, **made[name]})
+        checkpoint.rebase(GROUP, bases)
     resume.note_restart(driver)
 
 
@@ -121,11 +131,6 @@ def _endings(driver: Driver, sources: Mapping[str, Location]) -> Endings:
         return {"outputs": [output], "summary": {"bytes": made[output]["size"]}} if output in made else None
 
     return dict(sorted((str(source), ending(str(source), output)) for output, source in sources.items()))
-
-
-def _remove(out: Path, names: Sequence[str]) -> None:
-    for name in names:
-        (out / name).unlink(missing_ok=True)
 
 
 def _look_at(sources: Mapping[str, Location]) -> tuple[list[File], dict[str, InputError]]:

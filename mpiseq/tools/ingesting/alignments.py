@@ -44,6 +44,8 @@ class AlignedInput:
     """The reference's number for each of the file's contigs."""
     contig_lengths: I64
     sample: str
+    is_named: bool
+    """Otherwise the sample is called like the file."""
     read_groups: list[ReadGroup]
     header_lines: list[str]
     """Its @PG and @CO lines."""
@@ -93,7 +95,8 @@ def inspect_alignments(path: Path, contigs: Sequence[Contig] | None, sample: str
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
     groups = [_fields(line) for line in header.lines_of("@RG")]
-    sample = sample or _sample_name(path, groups)
+    given = sample or _sample_name(path, groups)
+    sample = given or path.stem
     return AlignedInput(
         path=path,
         is_cram=is_cram,
@@ -102,6 +105,7 @@ def inspect_alignments(path: Path, contigs: Sequence[Contig] | None, sample: str
         contig_numbers=_contig_numbers(path, header.contigs, contigs or header.contigs),
         contig_lengths=np.array([contig.length for contig in header.contigs], np.int64),
         sample=sample,
+        is_named=bool(given),
         read_groups=_read_groups(path, groups, sample),
         header_lines=[*_programs(header.lines_of("@PG")), *header.lines_of("@CO")],
         settings=settings,
@@ -224,14 +228,14 @@ def _contig_numbers(path: Path, own: Sequence[Contig], contigs: Sequence[Contig]
     return np.array([numbers[contig.name] for contig in own], np.int32)
 
 
-def _sample_name(path: Path, groups: Sequence[dict[str, str]]) -> str:
+def _sample_name(path: Path, groups: Sequence[dict[str, str]]) -> str | None:
     names = sorted({group["SM"] for group in groups if group.get("SM")})
     if len(names) > 1:
         raise InputError(
             f"{path} holds {len(names)} samples, among them {names[0]!r} and {names[1]!r}. Divide it with "
             "`samtools split`, or name them as one with --sample."
         )
-    return names[0] if names else path.stem
+    return names[0] if names else None
 
 
 def _read_groups(path: Path, groups: Sequence[dict[str, str]], sample: str) -> list[ReadGroup]:

@@ -19,7 +19,13 @@ def inspect_by_sample(
         file = inspect_alignments(path, contigs, sample)
         if (first := seen.setdefault((file.size, file.settings["ends"]), file)) is not file:
             raise InputError(f"{file.path} is {first.path} again, or a copy of it. Give each file once.")
-        samples.setdefault(file.sample, []).append(file)
+        files = samples.setdefault(file.sample, [])
+        if files and not (file.is_named and files[0].is_named):
+            raise InputError(
+                f"{files[0].path} and {file.path} would both be the sample {file.sample}, but no SM tag says that "
+                "they are one. Join them with --sample, or rename one."
+            )
+        files.append(file)
     return samples
 
 

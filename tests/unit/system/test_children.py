@@ -30,7 +30,7 @@ def test_a_writer_in_the_background_is_awaited(code, tmp_path):
 
 def test_a_writer_is_awaited_for_long_and_a_bystander_is_not(tmp_path, monkeypatch):
     monkeypatch.setattr(stragglers, "SECONDS_TO_OPEN", 0.01)
-    run('sleep 1000 & idle=$!; exec >"$1"; (sleep .5; echo $idle) &', tmp_path / "out")
+    run('sleep 1000 & idle=$!; (sleep .3; exec sh -c "sleep .3; echo $idle" >"$1") &', tmp_path / "out")
     wait_for(lambda: not is_alive(int((tmp_path / "out").read_text())))
 
 

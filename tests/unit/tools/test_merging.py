@@ -25,6 +25,13 @@ def test_read_groups_are_joined_and_programs_keep_their_chains(tmp_path):
     assert merging.merged_header_lines(files)[2:] == ["@PG\tID:bwa-2\tCL:b", "@PG\tID:sort-2\tPP:bwa-2"]
 
 
+def test_files_are_not_one_sample_because_their_names_are_alike(tmp_path):
+    paths = [bam(tmp_path / f"aligned.{kind}", f"@CO {kind}") for kind in ("bam", "BAM")]
+    with pytest.raises(InputError, match="no SM tag says"):
+        merging.inspect_by_sample(paths, None, None)
+    assert len(merging.inspect_by_sample(paths, None, "S")["S"]) == 2
+
+
 def test_a_copy_and_two_read_groups_of_one_id_are_refused(tmp_path):
     paths = [bam(tmp_path / f"{library}.bam", f"@RG ID:1 SM:S LB:{library}") for library in "ab"]
     with pytest.raises(InputError, match="different read groups with the ID '1'"):

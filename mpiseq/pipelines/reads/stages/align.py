@@ -82,7 +82,6 @@ class Align(MakeChunks, QueuedStage[ReadsPipeline]):
     def facts_of_input(self, group: str, results: Results) -> Settings:
         lanes = self.pipeline.samples[group].lanes
         return {
-            **super().facts_of_input(group, results),
             **self.facts_of_files(lanes, results),
             "pairing": [lane.paired for lane in lanes],
         }

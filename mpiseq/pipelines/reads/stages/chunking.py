@@ -39,12 +39,10 @@ class MakeChunks(Stage[ReadsPipeline]):
     name, unit = chunks.STAGE, "reads"
 
     def facts(self, group: str) -> Settings:
-        return {"--unsorted": not self.pipeline.chosen[RecordOptions].is_sorted}
-
-    def facts_of_input(self, group: str, results: Results) -> Settings:
         return {
             "the reference's digest": self.pipeline.prepared.digest,
             "the read groups": [group.header_line for group in self.pipeline.samples[group].read_groups],
+            "--unsorted": not self.pipeline.chosen[RecordOptions].is_sorted,
         }
 
     def save(

@@ -32,6 +32,7 @@ from mpiseq.tools.ingesting.matches import spell_out_matches
 CHUNK_BYTES = 8 << 20
 
 _LANE = 0
+_BYTES_CHECKED = 1 << 20
 # A partition is held as it arrived, in one piece, and as chunks.
 _COPIES_OF_A_PARTITION = 3
 
@@ -80,18 +81,26 @@ class Ingest(MakeChunks, CollectiveStage[ReadsPipeline]):
     def facts_of_input(self, group: str, results: Results) -> Settings:
         files = [source.settings for source in self.pipeline.aligned[group]]
         return {
-            **super().facts_of_input(group, results),
             "--bam": files if len(files) > 1 else files[0],
             "keeping its duplicate flags": self._keep_duplicate_flags,
         }
 
+    def check_input(self, group: str) -> None:
+        self._open(group)
+        for file, reader in enumerate(self._readers):
+            for first in reader.survey(_BYTES_CHECKED)[0][:1]:
+                self._read(_Part(file, first))
+
     def run(self, groups: Mapping[str, Results]) -> Iterator[Outcome]:
-        for self._sample, results in groups.items():
+        for sample, results in groups.items():
             if self.job.world.broadcast(partial(_lacks_chunks, results)):
-                self._sources = self.pipeline.aligned[self._sample]
-                fasta, scratch = self.pipeline.prepared.fasta, self.job.scratch
-                self._readers = [range_reader(source, fasta, scratch) for source in self._sources]
+                self._open(sample)
                 yield from self._ingest(results)
+
+    def _open(self, sample: str) -> None:
+        self._sample, self._sources = sample, self.pipeline.aligned[sample]
+        fasta, scratch = self.pipeline.prepared.fasta, self.job.scratch
+        self._readers = [range_reader(source, fasta, scratch) for source in self._sources]
 
     def _ingest(self, results: Results) -> Iterator[Outcome]:
         job = self.job
@@ -188,6 +197,8 @@ class Ingest(MakeChunks, CollectiveStage[ReadsPipeline]):
             errors = [tally.error for tally in own.values() if tally.error and tally.extent]
             if errors and corrected is None:
                 raise errors[0]
+            if corrected is None and not any(tally.records for tally in own.values()):
+                self.job.progress.warn(f"{source.path} holds no reads.")
             again += [_Part(file, part) for part in corrected or own]
         return None if again == parts else again
 
