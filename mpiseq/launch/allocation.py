@@ -53,7 +53,8 @@ def working_mpi_plugin(usual: Sequence[str]) -> str | None:
         step = trial_step(*flags, f"--time={_MINUTES_TO_JOIN}", tasks=2, program=library.TRIAL)
         if not (failures := failed_probes({plugin: step}, 60 * _MINUTES_TO_JOIN)):
             return plugin
-        if plugin == named != "none":  # srun sets it too, and interactive shells start with --mpi=none.
+        # srun sets the variable too, and interactive shells start with --mpi=none.
+        if plugin == named and plugin != "none":
             print(
                 f"mpiseq: warning: MPI does not start with SLURM_MPI_TYPE={plugin}: {failures[plugin]}",
                 file=sys.stderr,

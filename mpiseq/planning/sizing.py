@@ -113,7 +113,7 @@ def size_index_job(work: IndexWork, partition: str | None, cluster: Sequence[Nod
     for memory in (2 * work.least_memory + _GIB, enough + _GIB):
         for kind in kinds:
             limits, nodes = kind.limits, kind.limits.fewest_nodes
-            cores = int(min(kind.cores, limits.cpus // nodes))
+            cores = int(min(kind.cores, limits.cpus / nodes))
             threads, cpus = min(_INDEX_THREADS, cores), max(1, math.ceil(memory / limits.cpu_memory))
             if memory <= min(_usable(kind), limits.memory / nodes) and cpus <= cores:
                 asked, limit = _to_ask(memory, kind), min(seconds, kind.time_limit)

@@ -119,9 +119,7 @@ def check_aligner(name: str, obstacles: Mapping[str, str | None]) -> Finding:
 
 
 def name_hosts(hosts: Iterable[str]) -> str:
-    names = list(dict.fromkeys(hosts))
-    more = f" and {len(names) - _HOSTS_NAMED} more" if len(names) > _HOSTS_NAMED else ""
-    return ", ".join(names[:_HOSTS_NAMED]) + more
+    return listed(list(dict.fromkeys(hosts)), _HOSTS_NAMED)
 
 
 def amount(size: float) -> str:
@@ -129,7 +127,7 @@ def amount(size: float) -> str:
 
 
 def listed(names: Sequence[str], most: int = 12) -> str:
-    return ", ".join(names[:most]) + (f", and {len(names) - most:,} more" if len(names) > most else "")
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def counted(number: float, noun: str) -> str:

@@ -150,10 +150,12 @@ def test_a_rerun_does_only_what_is_left(tmp_path, inputs, upper, out):
     assert "would replace it" in error_of(*words, status=2)
     (words[-1] / "a").unlink()
     earlier = set(outputs(out))
-    said = mpiseq(*words, "--restart", "--suffix", ".2").stderr
-    assert "a.out" in earlier and "left alone the outputs of other files: a.out" in said
-    assert set(outputs(out)) - earlier == {"b.2", "c.2", "d.2", "f.2"}
-    assert "b.out" in earlier - set(outputs(out)) and "a.out" in outputs(out)
+    for suffix in (".2", ".3"):
+        said = mpiseq(*words, "--restart", "--suffix", suffix).stderr
+    assert (
+        "of 4 files: b.2, c.2, d.2, f.2." in said and "left alone the outputs of other files: a.out" in said
+    )
+    assert set(outputs(out)) == earlier | {"b.3", "c.3", "d.3", "f.3"}
 
 
 def test_an_output_never_outlives_its_input(inputs, upper, out):

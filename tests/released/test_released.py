@@ -119,8 +119,6 @@ def test_every_command_and_option_remains_with_its_default():
             assert new["values"] == old["values"], (command, flag)
             # A switch is off until it is given, and split takes all the cores of the host.
             if old["values"] != 0 and (command, flag) != ("split", "--threads"):
+                # One that has become repeatable has an empty list.
                 given = str(new["default"]).replace("[]", "None"), str(old["default"]).replace("[]", "None")
-                assert given[0] == given[1], (
-                    command,
-                    flag,
-                )  # One that has become repeatable has an empty list.
+                assert given[0] == given[1], (command, flag)

@@ -17,7 +17,8 @@ from mpiseq.launch.slurm import Limits, NodeType
 Fields = Mapping[str, str]
 
 _UNUSABLE = re.compile("down|drain|fail|future|inval|unknown")
-_CAPS = ("MaxWall", "MaxTRES", "MaxTRESPerNode", "MaxTRESPU", "GrpTRES")
+_CAPS_PER_JOB = ("MaxTRES", "MaxTRESPerNode")
+_CAPS_OF_A_QOS = (*_CAPS_PER_JOB, "MaxTRESPU", "GrpTRES")
 _SINCE_ACCOUNTS_INHERIT = "23"
 
 
@@ -37,13 +38,20 @@ class _Accounting:
     def look_up(cls, account: str | None, qos: str | None) -> "_Accounting":
         site, associations, qualities, tree = slurm.configuration(), [], [], []
         if site.get("AccountingStorageType", "").endswith("slurmdbd"):
-            with contextlib.suppress(
-                ToolError, ResourceError, KeyError
-            ):  # Some sites close it to their users.
+            # Some sites close it to their users.
+            with contextlib.suppress(ToolError, ResourceError, KeyError):
                 user, cluster = f"user={pwd.getpwuid(os.getuid()).pw_name}", f"cluster={site['ClusterName']}"
-                columns = ("DefaultAccount", "Account", "Partition", "DefaultQOS", "QOS", *_CAPS[:3])
+                columns = (
+                    "DefaultAccount",
+                    "Account",
+                    "Partition",
+                    "DefaultQOS",
+                    "QOS",
+                    "MaxWall",
+                    *_CAPS_PER_JOB,
+                )
                 associations = _records(["user", "withassoc", "where", user, cluster], columns)
-                qualities = _records(["qos"], ("Name", "Flags", *_CAPS))
+                qualities = _records(["qos"], ("Name", "Flags", "MaxWall", *_CAPS_OF_A_QOS))
                 if site["SLURM_VERSION"] >= _SINCE_ACCOUNTS_INHERIT:
                     tree = _records(["association", cluster], ("Account", "ParentName"))
         parents = {row["Account"]: row["ParentName"] for row in tree if row["ParentName"]}
@@ -151,7 +159,7 @@ def _records(subject: list[str], columns: tuple[str, ...]) -> list[dict[str, str
 def _caps(record: Fields) -> dict[str, float]:
     """Under names such as `MaxWall` and `MaxTRES cpu`."""
     caps = {"MaxWall": _seconds(record["MaxWall"])} if record.get("MaxWall") else {}
-    for cap in _CAPS[1:]:
+    for cap in _CAPS_OF_A_QOS:
         for resource, amount in re.findall(r"(?:^|,)(cpu|node|mem)=([^,]+)", record.get(cap, "")):
             caps[f"{cap} {resource}"] = slurm.parse_memory(amount) if resource == "mem" else _number(amount)
     return caps

@@ -1,12 +1,16 @@
 """Queries that would end a search when their turn came, or that BLAST would misreport and still exit with 0."""
 
+import re
 from collections.abc import Callable
 from functools import partial
+from itertools import count
 
 from mpiseq.tools.blast.batching import MOST_QUERIES
 from mpiseq.tools.blast.options import XML_FORMATS, Options
 from mpiseq.tools.blast.programs import Program
 from mpiseq.tools.blast.query import Query
+
+_PDB_CHAIN = re.compile(rb"(?:pdb\|)?(\d[A-Za-z0-9]{3})[_|](\w+)")
 
 Objection = Callable[[Query], str | None]
 """Why a search cannot take a query, and the remedy. It is asked about each query in turn."""
@@ -48,13 +52,21 @@ class _RepeatedId:
     def __init__(self) -> None:
         self._older: dict[int, int] = {}
         self._newer: dict[int, int] = {}
+        self._numbers = count(1)
 
     def __call__(self, query: Query) -> str | None:
-        if not query.has_own_id:
-            return None
         if len(self._newer) >= 2 * MOST_QUERIES:
             self._older, self._newer = self._newer, {}
-        key, content = hash(query.name.lower().removeprefix(b"lcl|").replace(b",", b"_")), hash(query)
-        if self._newer.setdefault(key, self._older.get(key, content)) == content:
+        name = query.name if query.has_own_id else b"Query_%d" % next(self._numbers)
+        keys, content = map(hash, _spellings(name)), hash(query)
+        if all(self._newer.setdefault(key, self._older.get(key, content)) == content for key in keys):
             return None
         return "has the ID of another query, and would get its hits. Rename it, or leave out -parse_deflines"
+
+
+def _spellings(name: bytes) -> list[bytes]:
+    """Of the IDs in a name. Case counts only in a PDB chain, and a gi number is an ID by itself."""
+    if chain := _PDB_CHAIN.fullmatch(name):
+        return [chain[1].lower() + chain[2]]
+    plain = name.lower().removeprefix(b"lcl|").replace(b",", b"_")
+    return [plain, *re.findall(rb"^gi\|\d+", plain)]

@@ -31,7 +31,7 @@ class PloidyMap:
     stretches: dict[int, Intervals]
     """By rising ploidy, without 0."""
     digest: str
-    """Of the stretches, but as if the next were false, which the first release's checkpoints assume."""
+    """Of the stretches. It leaves out what the sex does on T2T, where in the first release it did nothing."""
     is_male_on_t2t: bool
     warnings: tuple[str, ...] = ()
 

@@ -173,6 +173,9 @@ def test_a_protein_in_the_letters_of_dna_gets_only_a_warning(tmp_path, repeat):
     ("options", "titles", "message"),
     [
         ("-parse_deflines", ["a", "b", "A again"], r"record 3 \(A\) has the ID of another query"),
+        ("-parse_deflines", ["1ABC_A", "1ABC_a", "pdb|1abc|A"], r"record 3 .* has the ID of another query"),
+        ("-parse_deflines", ["gi|5|gb|AB000001.1|", "gi|5"], r"record 2 .* has the ID of another query"),
+        ("-parse_deflines", ["Query_1 named", ""], r"record 2.* has the ID of another query"),
         ("-outfmt 5", ["a Müller", "b β-lactamase"], r"record 2 \(b\) has 'β' in its title"),
         ("-outfmt 16", ["a 项目"], r"record 1 \(a\) has '项' in its title"),
     ],
