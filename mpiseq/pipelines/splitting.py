@@ -107,12 +107,19 @@ def _abandoned_or_finished_split(out: Location) -> Manifest | None:
 
 
 def _remove_chunks(old: Manifest, out: Location) -> None:
-    for number, lane in enumerate(old.lanes):
+    """The last first, so that the next split finds what a kill leaves, although no manifest counts it."""
+    places: list[Location] = []
+    for number in itertools.count():
+        counted = old.lanes[number].chunks if number < len(old.lanes) else 0
         for ordinal in itertools.count():
             place = ChunkFile(out, old.id, number, ordinal).location
-            if ordinal >= lane.chunks and not remote.stat_if_readable(place):
+            if ordinal >= counted and not remote.stat_if_readable(place):
                 break
-            remote.remove(place)
+            places.append(place)
+        if not ordinal and number >= len(old.lanes):
+            break
+    for place in reversed(places):
+        remote.remove(place)
 
 
 @contextlib.contextmanager

@@ -37,7 +37,8 @@ class Command:
         return {path.name: hashlib.sha256(self.content(path)).digest() for path in self.files(out, unit)}
 
     def is_finished(self, out, unit):
-        return bool(_ledger(out) and _ledger(out).finished(unit))
+        finished = _ledger(out) and _ledger(out).finished(unit)
+        return bool(finished) and all((out / name).exists() for name in finished["outputs"])
 
     def saved(self, out, unit):
         """The tasks that the checkpoint holds of an unfinished unit."""
@@ -187,4 +188,6 @@ class Map(Command):
         return path.read_bytes()
 
     def is_finished(self, out, unit):
-        return bool(_ledger(out)) and f"{unit}.out" in _ledger(out).results("map", "map")
+        return bool(_ledger(out) and self.files(out, unit)) and f"{unit}.out" in _ledger(out).results(
+            "map", "map"
+        )
