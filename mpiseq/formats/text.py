@@ -25,13 +25,18 @@ READ_ERRORS: Final[tuple[Any, ...]] = EOFError, OSError, IsalError, zlib.error, 
 """What reading a file through `xopen` can raise."""
 
 _LONGEST_LINE = 1 << 20
-_SMALL_FILE = 32 << 20
+_SMALL_FILE, _SMALL_FILE_LINES = 32 << 20, 1_000_000
+_LARGE_FILE, _LARGE_FILE_LINES = 2 << 30, 20_000_000
 
 
 @contextlib.contextmanager
 def explaining_read_errors(path: Location) -> Iterator[None]:
     try:
         yield
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{path} starts as {error.encoding.upper()} text, but goes on in another encoding. Save it again as UTF-8."
+        ) from None
     except READ_ERRORS as error:
         if isinstance(error, OSError) and error.strerror:
             raise InputError(f"cannot read {path}: {error.strerror}.") from error
@@ -40,14 +45,16 @@ def explaining_read_errors(path: Location) -> Iterator[None]:
 
 def read_lines(path: Path) -> list[str]:
     """The lines of a small file, plain or compressed, each ending in a bare newline except perhaps the last."""
-    return list(stream_lines(path, most_lines=1_000_000, most_characters=_SMALL_FILE))
+    return list(stream_lines(path, _SMALL_FILE_LINES, _SMALL_FILE))
 
 
-def stream_lines(path: Path, most_lines: int, most_characters: int) -> Iterator[str]:
+def stream_lines(
+    path: Path, most_lines: int = _LARGE_FILE_LINES, most_characters: int = _LARGE_FILE
+) -> Iterator[str]:
     """The same one by one, so that a large file of another kind can be refused by its first lines."""
     characters = 0
     with explaining_read_errors(path), path.open("rb") as raw, xopen(raw, "rb", threads=0) as file:
-        text = _as_text(io.BufferedReader(file, _SMALL_FILE))  # type: ignore[arg-type]
+        text = _as_text(path, io.BufferedReader(file, _SMALL_FILE))  # type: ignore[arg-type]
         for number, line in enumerate(iter(lambda: text.readline(_LONGEST_LINE + 1), ""), 1):
             characters += len(line)
             if "\0" in line:
@@ -62,13 +69,15 @@ def stream_lines(path: Path, most_lines: int, most_characters: int) -> Iterator[
             yield line.removeprefix("\ufeff")
 
 
-def _as_text(file: io.BufferedReader) -> io.TextIOWrapper:
+def _as_text(path: Path, file: io.BufferedReader) -> io.TextIOWrapper:
     from bs4 import UnicodeDammit  # Slow to import, and most ranks read no such file.
 
     logging.getLogger("bs4").setLevel(logging.ERROR)  # It warns of an empty file.
     start = file.peek()
     if len(start) == _SMALL_FILE:
-        start = start[: (start.rfind(b"\n") + 1) // 2 * 2]  # Not in the middle of a character.
+        start = start[: (start.rfind(b"\n") + 1) // 2 * 2 or None]  # Not in the middle of a character.
     # A byte-order mark comes first. Latin-1 fits any bytes, so nothing is ever guessed.
     found = UnicodeDammit(start, user_encodings=["utf-8", "windows-1252", "latin-1"])
-    return io.TextIOWrapper(file, found.original_encoding, errors="replace")
+    if found.detector.sniffed_encoding not in (None, found.original_encoding):
+        raise InputError(f"{path} has bytes that contradict its byte-order mark. Save it again as UTF-8.")
+    return io.TextIOWrapper(file, found.original_encoding)

@@ -121,6 +121,6 @@ def _contigs_in_fai(fasta: Path) -> list[Contig]:
     for fai in (part(path, ".fai") for path in store.chain_of_links(fasta)):
         with contextlib.suppress(OSError, ValueError, InputError):
             if fai.stat().st_mtime >= fasta.stat().st_mtime:
-                rows = (line.split("\t") for line in stream_lines(fai, 20_000_000, 2 << 30))
+                rows = (line.split("\t") for line in stream_lines(fai))
                 return [Contig(name, int(length)) for name, length, *_ in rows]
     return []

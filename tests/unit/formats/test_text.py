@@ -39,6 +39,26 @@ def test_character_at_the_end_of_what_is_examined_is_kept_whole(encoding, tmp_pa
         assert list(stream_lines(tmp_path / "a", 99, 999)) == ["€🧬\n"] * 99
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeffsex,sample,fastq_1,note\nXY,José,1.fq,a\n".encode() + "XY,b,2.fq,café\n".encode("cp1252"),
+        "sample,fastq_1\na,1.fq\n".encode("utf-16") + b"b,2.fq\n",
+    ],
+)
+def test_bytes_that_contradict_the_mark_are_refused(content, tmp_path):
+    (tmp_path / "a").write_bytes(content)
+    with pytest.raises(InputError, match="contradict its byte-order mark"):
+        read_sample_sheet(tmp_path / "a")
+
+
+def test_late_byte_of_another_encoding_is_not_replaced(tmp_path, monkeypatch):
+    monkeypatch.setattr("mpiseq.formats.text._SMALL_FILE", 100)
+    (tmp_path / "a").write_bytes(b"row\n" * 99 + b"caf\xe9\n")
+    with pytest.raises(InputError, match="starts as UTF-8 text, but goes on in another encoding"):
+        list(stream_lines(tmp_path / "a"))
+
+
 def test_pipe_and_empty_file(tmp_path, caplog):
     reading, writing = os.pipe()
     os.write(writing, b"M\xfcller\n")
@@ -68,5 +88,5 @@ def test_large_file_of_another_kind_is_refused_in_little_memory(unit, as_sheet, 
 
 
 def test_bed_may_be_larger_than_a_sheet(tmp_path):
-    path = repeated(tmp_path / "a.gz", b"", b"chr1\t0\t5\t" + b"n" * 9999 + b"\n", 40, b"chr1\t7\t9\t\xfc\n")
+    path = repeated(tmp_path / "a.gz", b"", b"chr1\t0\t5\t" + b"n" * 9999 + b"\n", 40, b"chr1\t7\t9\n")
     assert list(read_bed(path, [Contig("chr1", 99)])) == [(0, 0, 5), (0, 7, 9)]
