@@ -6,25 +6,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mpiseq.errors import InputError
-from mpiseq.formats.bed_cells import parse_position, split_cells
+from mpiseq.formats.bed_cells import delimiter_of, is_stretch, is_tabbed, parse_position, split_row
+from mpiseq.formats.bed_titles import contig_column, header_titles
 from mpiseq.formats.contigs import Contig, Interval, unknown_contig
 from mpiseq.formats.intervals import Intervals
 from mpiseq.formats.text import stream_lines
 
-_MOST_LINES = 20_000_000
-_MOST_CHARACTERS = 2 << 30
 _SAM_HEADER = ("@HD", "@SQ", "@RG", "@PG", "@CO")
-_REMARK = re.compile(r"#.*|track|browser|sep=")
-_TITLE_OF_STARTS = re.compile(r".*start.*|begin|from|[VX]2", re.IGNORECASE)
-
-_TITLE_OF_ENDS = re.compile(r"(chrom)?(end|stop)", re.IGNORECASE)
+_REMARKS = ("", "track", "browser", "sep=")
+_WORD = re.compile(r'[^\s",;]+')
 
 
 class BedRow(NamedTuple):
     line: int
     interval: Interval
     name: str
-    """The fourth column of a BED or the fifth of an interval list, or nothing."""
+    """The first word in the fourth column of a BED or the fifth of an interval list, or nothing."""
 
 
 def read_bed(path: Path, contigs: Sequence[Contig]) -> Intervals:
@@ -34,7 +31,7 @@ def read_bed(path: Path, contigs: Sequence[Contig]) -> Intervals:
 def bed_rows(path: Path, contigs: Sequence[Contig]) -> Iterator[BedRow]:
     reader = _Reader(path, contigs)
     has_bases = False
-    for line, text in enumerate(stream_lines(path, _MOST_LINES, _MOST_CHARACTERS), 1):
+    for line, text in enumerate(stream_lines(path), 1):
         try:
             row = reader.read(line, text)
         except ValueError as error:
@@ -42,47 +39,62 @@ def bed_rows(path: Path, contigs: Sequence[Contig]) -> Iterator[BedRow]:
         if row:
             has_bases = True
             yield row
+    reader.refuse_doubts()
     if not has_bases:
         raise InputError(f"{path} holds no intervals. Give it rows of contig, start and end.")
 
 
 class _Reader:
-    """It learns the file's layout from the lines up to the first row. A ValueError says what is wrong with one."""
+    """It learns the file's layout from the lines up to the first row. A ValueError says what is wrong with one.
+
+    A row with two readings gets the usual one. That stands if the header or a clear row has as many cells.
+    """
 
     def __init__(self, path: Path, contigs: Sequence[Contig]) -> None:
         self._path, self._contigs = path, contigs
         self._numbers = {contig.name: number for number, contig in enumerate(contigs)}
-        self._is_interval_list = False
-        self._titles: list[str] = []
-        self._contig_column: int | None = None
+        self._has_rows = self._is_interval_list = False
+        self._header = ""
+        self._delimiter, self._contig_column = " ", 0
+        self._clear_widths: set[int] = set()
+        self._doubts_by_width: dict[int, str] = {}
 
     def read(self, line: int, text: str) -> BedRow | None:
-        cells = split_cells(text, self._numbers)
-        if cells[0] not in self._numbers and self._is_no_row(cells):
+        word = found[0] if (found := _WORD.search(text)) else ""
+        if word not in self._numbers and (word in _REMARKS or word[0] == "#" or text.strip() == self._header):
             return None
-        if self._contig_column is None:
+        if not self._has_rows:
+            self._delimiter = delimiter_of(text, self._numbers)
+            if word not in self._numbers and self._read_header(word, text):
+                return None
             if ".interval_list" in self._path.suffixes and not self._is_interval_list:
                 raise ValueError("an interval list starts with @SQ lines. Add them, or name a BED file .bed.")
-            self._contig_column = int(self._has_row_names(cells))
-        return self._row(line, cells[self._contig_column :])
+            self._contig_column += self._starts_with_row_name(text)
+            self._has_rows = True
+        cells, may_be_thousands = split_row(text, self._delimiter, self._contig_column)
+        if len(cells) not in self._clear_widths:
+            if not (doubt := self._doubt(text, cells, may_be_thousands)):
+                self._clear_widths.add(len(cells))
+            elif self._is_row(cells):
+                self._doubts_by_width.setdefault(len(cells), f"line {line}: {doubt}")
+            else:
+                raise ValueError(doubt)
+        return self._row(line, cells)
 
-    def _is_no_row(self, cells: list[str]) -> bool:
-        if not any(cells) or _REMARK.fullmatch(cells[0]):
-            return True
-        if self._contig_column is not None:
-            return cells == self._titles
-        if cells[0] in _SAM_HEADER:
+    def refuse_doubts(self) -> None:
+        for width, doubt in self._doubts_by_width.items():
+            if width not in self._clear_widths:
+                raise InputError(f"{self._path}, {doubt}")
+
+    def _read_header(self, word: str, text: str) -> bool:
+        if word in _SAM_HEADER:
             self._is_interval_list = True
-            self._check_length({cell[:2]: cell[3:] for cell in cells[1:] if cells[0] == "@SQ"})
+            self._check_length({field[:2]: field[3:] for field in text.split() if word == "@SQ"})
             return True
-        for column, title in enumerate(cells):
-            if _TITLE_OF_STARTS.fullmatch(title) and len(cells) >= 3:
-                ends = [number for number, other in enumerate(cells) if _TITLE_OF_ENDS.fullmatch(other)]
-                if column not in (1, 2) or (ends and column + 1 not in ends):
-                    raise ValueError("a header must name the contig, the start and the end, in that order.")
-                self._titles = cells
-                return True
-        return False
+        if titles := header_titles(text, self._delimiter):
+            self._header, self._contig_column = text.strip(), contig_column(titles)
+            self._clear_widths = {len(titles) - self._contig_column}
+        return bool(titles)
 
     def _check_length(self, fields: dict[str, str]) -> None:
         if fields.get("SN") in self._numbers and fields.get("LN", "").isdecimal():
@@ -93,23 +105,31 @@ class _Reader:
                     "Use a file made for this reference."
                 )
 
-    def _has_row_names(self, cells: list[str]) -> bool:
-        """R and pandas put them first, and give them no title."""
-        if self._titles and not _TITLE_OF_STARTS.fullmatch(self._titles[1]):
-            return True
-        if not (self._titles or cells[0].isdecimal()) or not _is_stretch(cells[2:4]):
+    def _starts_with_row_name(self, text: str) -> bool:
+        """R gives row names no title, so its header is one cell short."""
+        cells, _ = split_row(text, self._delimiter, self._contig_column)
+        is_below_header = len(cells) - 1 in self._clear_widths
+        if not is_stretch(cells[2:4]):
             return False
-        if not cells[1][:1].isdecimal():
-            return bool(cells[1])
-        if cells[1] not in self._numbers:
-            return False
-        if self._titles:
-            return len(self._titles) < len(cells)
-        if cells[0] in self._numbers:
-            raise ValueError(
-                f"{cells[0]!r} may be a contig or a row's number. Leave out row numbers, or add a header row."
+        if cells[1].isdecimal():
+            is_from_r = self._header.startswith('"') or not self._is_row(cells)
+            return is_below_header and is_from_r and self._is_row(cells[1:])
+        is_contig = cells[1] in self._numbers or cells[1][:1].isalpha()
+        return is_contig and (is_below_header or cells[0].isdecimal())
+
+    def _doubt(self, text: str, cells: list[str], may_be_thousands: bool) -> str | None:
+        if may_be_thousands:
+            return (
+                f"in {text.strip()[:60]!r}, {self._delimiter!r} may part columns or thousands. "
+                "Write positions in digits alone, and separate all columns with tabs."
             )
-        return True
+        is_plain_bed = is_tabbed(text, self._delimiter) and not self._header and text[0] != '"'
+        if not is_plain_bed and self._is_row(cells[1:]) and cells[0].isdecimal():
+            return f"{cells[0]!r} may be a contig or a row's number. Leave out row numbers, or title every column."
+        return None
+
+    def _is_row(self, cells: list[str]) -> bool:
+        return is_stretch(cells[1:3]) and cells[0] in self._numbers
 
     def _row(self, line: int, cells: list[str]) -> BedRow | None:
         start, end = _positions(cells)
@@ -130,7 +150,7 @@ class _Reader:
                 f"the row ends at {end}, but {cells[0]} has only {self._contigs[number].length} bases. "
                 "Use a file made for this reference."
             )
-        name = "".join(cells[4:5] if self._is_interval_list else cells[3:4])
+        name = "".join(cells[4:5] if self._is_interval_list else cells[3:4]).partition(" ")[0]
         # Picard allows empty intervals.
         return BedRow(line, Interval(number, start, end), name) if start < end else None
 
@@ -148,11 +168,3 @@ def _positions(cells: list[str]) -> list[int]:
         except ValueError as remedy:
             raise ValueError(f"the {column} is {cell[:60]!r}. {remedy}") from None
     return positions
-
-
-def _is_stretch(cells: list[str]) -> bool:
-    try:
-        start, end = map(parse_position, cells)
-    except ValueError:
-        return False
-    return start < end

@@ -4,50 +4,82 @@ import csv
 import re
 from collections.abc import Container
 from decimal import Decimal
+from itertools import combinations
 
-_NARROW_SPACES = "\u00a0\u2009\u202f"
-_MARKS = f",.'\u2019_ {_NARROW_SPACES}"
+_MARKS = ",.'\u2019_ \u00a0\u2009\u202f"
 _GROUPED = re.compile(rf"[1-9][0-9]{{0,2}}([{_MARKS}])[0-9]{{3}}(\1[0-9]{{3}}){{0,4}}")
 _WITH_DECIMALS = re.compile(r"([0-9]{1,18})[.,]0+")
 _SCIENTIFIC = re.compile(r"[0-9]{1,18}(\.[0-9]{1,30})?[eE]\+?[0-9]{1,2}")
-# Small positions, a name and a score look like this too.
-_TWO_GROUPED = re.compile(r"\d{1,3}((\t\d{3})+\t[1-9]\d{0,2}|\t[1-9]\d{0,2}\t\d{3})(\t\d{3})+(\t|$)")
-
-_COMMA_OR_SEMICOLON = re.compile(r"[^\s,;]* *([,;])")
-_TABBED = re.compile(r"\S+ *\t[^\t]*\t")
-# Two tabs enclose an empty cell, which must not shift the later ones.
-_BLANKS = re.compile(r"[^\S\t]*\t[^\S\t]*|[^\S\t]+")
-_SPACES_IN_A_NUMBER = re.compile(
-    rf"(?<![^\s\"])[1-9][0-9]{{0,2}}(?:[ {_NARROW_SPACES}][0-9]{{3}})+(?![^\s\"])"
-)
-_NARROW_SPACE_IN_A_NUMBER = re.compile(rf"(?<=[0-9])[{_NARROW_SPACES}](?=[0-9]{{3}}\b)")
+# A title may hold spaces, but a number after one is the next cell.
+_COMMA_OR_SEMICOLON = re.compile(r"(?:[^\s,;]| (?![0-9]))*([,;]).*\1")
 
 
-def split_cells(line: str, contigs: Container[str]) -> list[str]:
-    """From the first cell that holds anything. Raises ValueError if they can be told apart in two ways."""
-    line = line.strip()
-    if _TABBED.match(line):
-        if line.isascii() and " " not in line and '"' not in line:
-            return line.split("\t")
-        line = _SPACES_IN_A_NUMBER.sub(lambda number: "".join(number[0].split()), line)
-        return _unquoted(_BLANKS.split(line))
+def delimiter_of(line: str, contigs: Container[str]) -> str:
+    """A comma, a semicolon, or a space for any mix of tabs and spaces."""
     found = _COMMA_OR_SEMICOLON.match(line)
     # A contig's name may hold a semicolon.
-    delimiter = found[1] if found and line.partition(" ")[0] not in contigs else " "
-    if delimiter == " ":
-        cells = _unquoted(_BLANKS.split(_NARROW_SPACE_IN_A_NUMBER.sub("", line)))
+    return found[1] if found and line.split()[0] not in contigs else " "
+
+
+def is_tabbed(line: str, delimiter: str) -> bool:
+    return delimiter == " " and line.strip().count("\t") > 1
+
+
+def split_cells(line: str, delimiter: str) -> list[str]:
+    if is_tabbed(line, delimiter):
+        cells = line.rstrip().split("\t")
+    elif delimiter == " ":
+        cells = _words(line.strip().replace("\t", " "))
     else:
-        cells = _unquoted(next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter)))
-    if delimiter != ";" and not line.startswith("#") and _TWO_GROUPED.match("\t".join(cells[1:9])):
-        raise ValueError(
-            f"in {line[:60]!r}, {delimiter!r} may part columns or thousands. Separate the columns with tabs."
+        cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True))
+    return [cell.strip().strip('"') for cell in cells]
+
+
+def split_row(line: str, delimiter: str, contig_column: int) -> tuple[list[str], bool]:
+    """The cells from the contig on, and whether a space or comma among them may part either columns or thousands."""
+    cells = split_cells(line, delimiter)
+    cells = cells[contig_column or next((column for column, cell in enumerate(cells) if cell), 0) :]
+    if not is_tabbed(line, delimiter):
+        return cells, delimiter != ";" and _may_be_thousands(cells)
+    if "".join(cells[:3]).isalnum():  # The usual row, quickly.
+        return cells, False
+    # BED allows spaces between some columns and tabs between others.
+    words = [word.strip('"') for cell in cells for word in _words(cell) or [""]]
+    if words[:3] == cells[:3] or not is_stretch(words[1:3]):
+        return cells, False
+    is_spaced = [" " in cell and bool(_GROUPED.fullmatch(cell)) for cell in cells[1:3]]
+    if words[0] == cells[0] and is_stretch(cells[1:3]):
+        return cells, not all(is_spaced)
+    return words, any(is_spaced) or _may_be_thousands(words)
+
+
+def _words(text: str) -> list[str]:
+    """A no-break space stays within a number."""
+    return [
+        word for part in text.split(" ") for word in ([part] if _GROUPED.fullmatch(part) else part.split())
+    ]
+
+
+def _may_be_thousands(cells: list[str]) -> bool:
+    """Whether more than two cells make a start and an end, as `0 16 569` do."""
+    groups = cells[1:9]
+    return (
+        len(groups) > 2
+        and len(groups[1]) <= 3
+        and any(
+            is_stretch([" ".join(groups[:middle]), " ".join(groups[middle:stop])])
+            for middle, stop in combinations(range(1, len(groups) + 1), 2)
+            if stop > 2
         )
-    return cells
+    )
 
 
-def _unquoted(cells: list[str]) -> list[str]:
-    cells = [cell.strip(' "') for cell in cells]
-    return cells[next((number for number, cell in enumerate(cells) if cell), 0) :]
+def is_stretch(cells: list[str]) -> bool:
+    try:
+        start, end = map(parse_position, cells)
+    except ValueError:
+        return False
+    return start < end
 
 
 def parse_position(cell: str) -> int:

@@ -54,10 +54,53 @@ def test_one_row_in_many_spellings(text, tmp_path):
     assert read(tmp_path, text) == [(0, 100_000, 123_000_000, "2")]
 
 
-def test_header_tells_row_numbers_from_numbered_contigs(tmp_path):
-    assert read(tmp_path, "chr start end\n1 2 10 20\n2 1 30 40\n") == [(2, 10, 20, ""), (1, 30, 40, "")]
-    assert read(tmp_path, "chr start end name\n1 2 10 20\n") == [(1, 2, 10, "20")]
-    assert read(tmp_path, "1 2 10 3\na;b 0 5\n") == [(1, 2, 10, "3"), (3, 0, 5, "")]
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ('"chr" "start" "end"\n"1" 2 10 20\n"2" 1 30 40\n', [(2, 10, 20, ""), (1, 30, 40, "")]),
+        ("chr start end\n7 2 10 20\n2 1 30 40\n", [(2, 10, 20, ""), (1, 30, 40, "")]),
+        (",chr,start,end\n1,2,10,20\n", [(2, 10, 20, "")]),
+        ("gene\tchr\tstart\tend\n\t2\t10\t20\t30\na b\t1\t5\t9\t+\n", [(2, 10, 20, "30"), (1, 5, 9, "+")]),
+        ('chr start end\n"chr1" 2 10 20\n', [(0, 2, 10, "20")]),
+        ("chr start end name\n1 2 10 20\n", [(1, 2, 10, "20")]),
+        ("chr\tstart\tend\n2\t1\t50\t70\n2\t80\t90\t99\n", [(2, 1, 50, "70"), (2, 80, 90, "99")]),
+        ("1\t1\t5000\t7157\n", [(1, 1, 5000, "7157")]),
+        ("1 2 10 3\na;b 0 5\n", [(1, 2, 10, "3"), (3, 0, 5, "")]),
+        ("chr1 0 16 569\nchr1 20 30 7\n", [(0, 0, 16, "569"), (0, 20, 30, "7")]),
+        ("chr,start,end,score\nchr1,0,16,569\n", [(0, 0, 16, "569")]),
+        ("chr1\t0\t16 569\nchr1\t20 000\t30 000\n", [(0, 0, 16_569, ""), (0, 20_000, 30_000, "")]),
+        ("chr\tstart\tend\nchr1\t0\t16 569\n", [(0, 0, 16_569, "")]),
+        ("chr1\t500\t1 200\n", [(0, 500, 1200, "")]),
+    ],
+)
+def test_the_file_tells_which_of_two_readings_is_meant(text, rows, tmp_path):
+    assert read(tmp_path, text) == rows
+
+
+def test_well_formed_beds_are_read_as_written(tmp_path):
+    """Each has one row that is clear, somewhere among others that alone might not be."""
+    rng = random.Random(3)
+    preambles = ["", "# a, b, c\n", 'track name="a; b; c"\n', "browser position chr1:1-9\n"]
+    headers = [
+        ["chrom", "chromStart", "chromEnd"],
+        ["Chr", "Start position", "End position"],
+        ["Chromosome", "Start (hg38)", "End (hg38)"],
+        ["ref", "pos_start", "pos_end"],
+    ]
+    names = ["2", "500", "7157", "start_codon", "a,b,c", "a;b;c", "."]
+    for _ in range(600):
+        gaps = rng.choice([["\t"], [" "], ["  "], ["\t", " \t", "\t "]])
+        width = rng.randrange(4)
+        rows = [(0, 1000, 2000, *rng.choices(names, k=width))]
+        for _ in range(rng.randrange(4)):
+            start, end = sorted(rng.sample(range(rng.choice([4, 999, 9000])), 2))
+            rows.append((rng.randrange(3), start, end, *rng.choices(names, k=width)))
+        rng.shuffle(rows)
+        table = [[CONTIGS[contig].name, *map(str, cells)] for contig, *cells in rows]
+        if rng.randrange(2):
+            table.insert(0, rng.choice(headers) + ["name", "score", "x"][: rng.choice([0, width])])
+        text = rng.choice(preambles) + "".join(rng.choice(gaps).join(cells) + "\n" for cells in table)
+        assert read(tmp_path, text) == [(*row, "")[:4] for row in rows], text
 
 
 @pytest.mark.parametrize(
@@ -72,7 +115,20 @@ def test_header_tells_row_numbers_from_numbered_contigs(tmp_path):
         ("chr1\t0\t10.5\n", "digits alone"),
         ("chr1\t0\t1,23E+08\n", "digits alone"),
         ("chr1\t0\t1,234.567\n", "digits alone"),
-        ("1\t2\t10\t20\n2\t2\t30\t40\n", "a contig or a row's number"),
+        ("1 2 10 20\n2 2 30 40\n", "line 1: .*a contig or a row's number"),
+        ('"1"\t2\t10\t20\n', "a contig or a row's number"),
+        ("chrom\tstart\tend\n2\t1\t5000\t7000\n", "line 2: .*a contig or a row's number"),
+        ("chr\tstrand\tstart\tend\n2\t1\t1000\t5000\n", "line 1: .*side by side"),
+        ("id\tstart\tend\tchr\n1\t10\t50\t2\n", "side by side"),
+        ("chr\tstart\tlength\n1\t10\t50\n", "side by side"),
+        ("chr1,0,3,000\n", "',' may part columns or thousands"),
+        ("chr,start,end\n1,2,000,3,000\n", "columns or thousands"),
+        ("chr1 1000 2000\nchr1 0 16 569\n", "line 2: .*columns or thousands"),
+        ("chr1\t100\t200 500\t+\n", "columns or thousands"),
+        ("chr1\t100 200\t300000\t5\n", "columns or thousands"),
+        ("chr1\t1 000\t2 000\nchr1\t100 200\tNA\t+\n", "line 2: .*columns or thousands"),
+        ("chrZ\t100\t200\tstart_codon\n", "the contig 'chrZ'"),
+        ("23\t1\t5000\t7157\n", "the contig '23'"),
         (SAM_HEADER + "chr1\t0\t5\t+\t.\n", "line 5: .*counts from 1"),
         (SAM_HEADER.replace("200000000", "7"), "line 2: chr1 has 7 bases here, but 200000000"),
         (SAM_HEADER, "holds no intervals"),
