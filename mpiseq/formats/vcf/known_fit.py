@@ -1,70 +1,76 @@
 """Telling from a few parts of a VCF of known sites that it is of another genome."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Sequence
 from contextlib import closing
-from functools import cache
+from itertools import islice, pairwise
 from pathlib import Path
 
-from mpiseq.formats.bgzf.line_pieces import ByteRange, byte_ranges, stream_pieces
+from mpiseq.formats.bgzf.line_pieces import byte_ranges, stream_pieces
 from mpiseq.formats.contigs import Contig, unknown_contig
 from mpiseq.formats.vcf.accessions import contig_of_accession, is_human
 from mpiseq.formats.vcf.known_vcf import RowReader, check_header
 
 _PART_BYTES = 1 << 18
+_FEWEST_PARTS = 64
 _MOST_PARTS = 2048
-
-
-class _Fits(Exception):
-    """A row lies on the reference."""
+_CONTIG_AND_POSITION = re.compile(rb"^([^#\s]+)\t([0-9]{1,18})", re.MULTILINE)
 
 
 def check_known_sites(path: Path, contigs: Sequence[Contig]) -> None:
     """Refuses a file that is no VCF, or plainly has no row on the reference. It is quick on a file of any size.
 
     A reference may be one chromosome of the file's genome, so first rows that do not fit prove nothing.
+    In doubt the file passes, and the job refuses it once it has read every row.
     """
     declared, reader = check_header(path, contigs), RowReader(contigs)
     if not contigs:
         return
-
-    def foreign_contigs(batches: Iterable[bytes]) -> set[str]:
-        rows, skipped = reader.read(path, batches)
-        if len(rows.starts):
-            raise _Fits
-        return set(skipped)
-
     own = {contig.name for contig in contigs}
     declares_own = [
         name for name in sorted(declared) if name in own or contig_of_accession(name, path, contigs)
     ]
-    try:
-        with closing(stream_pieces(path, _PART_BYTES)) as pieces:
-            first = next(filter(None, (foreign_contigs([text]) for text, _ in pieces)), None)
-        if not first or declares_own:
-            return
-        if parts := byte_ranges(path, _PART_BYTES):
-            is_foreign = _meets_every_contig(parts, foreign_contigs)
-        else:  # Only its start can be read quickly.
-            is_foreign = first <= declared or _are_other_accessions(first, contigs)
-    except _Fits:
-        return
-    if is_foreign:
-        raise unknown_contig(min(first), str(path), contigs)
+    foreign: set[str] = set()
+    with closing(stream_pieces(path, _PART_BYTES)) as pieces:
+        for text, _ in islice(pieces, _FEWEST_PARTS):
+            rows, skipped = reader.read(path, [text])
+            if len(rows.starts) or (skipped and declares_own):
+                return
+            foreign.update(skipped)
+        was_read_whole = next(pieces, None) is None
+    if foreign and (was_read_whole or _rest_is_foreign(path, reader, foreign, contigs)):
+        raise unknown_contig(min(foreign), str(path), contigs)
 
 
-def _meets_every_contig(
-    parts: Sequence[ByteRange], contigs_in: Callable[[Iterable[bytes]], set[str]]
-) -> bool:
-    """Bisects wherever the contig changes. False if that takes too long, as when the rows are not sorted."""
-    contigs_of = cache(lambda part: contigs_in(parts[part].batches()))
-    stretches = deque([(0, len(parts) - 1)])
-    while stretches and contigs_of.cache_info().currsize < _MOST_PARTS:
-        first, last = stretches.popleft()
-        ends = contigs_of(first), contigs_of(last)
-        if last - first > 1 and not (ends[0] == ends[1] and len(ends[0]) == 1):
-            stretches += (first, (first + last) // 2), ((first + last) // 2, last)
-    return not stretches
+def _rest_is_foreign(path: Path, reader: RowReader, first: set[str], contigs: Sequence[Contig]) -> bool:
+    """Samples the file evenly, and bisects wherever the contig changes. That meets every contig if it is sorted."""
+    parts = byte_ranges(path, _PART_BYTES)
+    if not parts:  # Only its start can be read quickly.
+        return _are_other_accessions(first, contigs)
+    first_rows: dict[int, tuple[bytes, int] | None] = {}
+    wanted = {(len(parts) - 1) * step // _FEWEST_PARTS for step in range(_FEWEST_PARTS + 1)}
+    while wanted:
+        for part in wanted:
+            batches = list(parts[part].batches())
+            if len(first_rows) == _MOST_PARTS or len(reader.read(path, batches)[0].starts):
+                return False
+            first_rows[part] = _first_row(batches)
+        wanted = {
+            (left + right) // 2
+            for (left, row), (right, next_row) in pairwise(sorted(first_rows.items()))
+            if right - left > 1 and not (row and next_row and row[0] == next_row[0])
+        }
+    return _are_sorted([row for _, row in sorted(first_rows.items()) if row])
+
+
+def _first_row(batches: list[bytes]) -> tuple[bytes, int] | None:
+    found = _CONTIG_AND_POSITION.search(b"\n".join(batches))
+    return (found[1], int(found[2])) if found else None
+
+
+def _are_sorted(rows: list[tuple[bytes, int]]) -> bool:
+    order = {contig: number for number, (contig, _) in enumerate(rows)}
+    return rows == sorted(rows, key=lambda row: (order[row[0]], row[1]))
 
 
 def _are_other_accessions(names: set[str], contigs: Sequence[Contig]) -> bool:

@@ -24,10 +24,15 @@ def vcf(names, rows=1, declared=()):
     return (header + "".join(f"{name}\t5\t.\tA\tC\t.\t.\t.\n" * rows for name in names)).encode()
 
 
+def run_of(name, rows):
+    return "".join(f"{name}\t{row + 1}\t.\tA\tC\t.\t.\t.\n" for row in range(rows)).encode()
+
+
 @pytest.fixture
 def check(tmp_path, monkeypatch):
     """Its `sizes` are those of the texts that were parsed."""
     monkeypatch.setattr(known_fit, "_PART_BYTES", 400)
+    monkeypatch.setattr(known_fit, "_FEWEST_PARTS", 8)
     sizes, parse = [], RowReader._parse
     monkeypatch.setattr(
         RowReader,
@@ -62,15 +67,37 @@ def test_accessions_are_the_references_chromosomes(names, contigs, numbers, chec
         (vcf(DBSNP38, 2000), B37, "chromosome 1 of GRCh38 .* The reference's 1 has 249,250,621"),
         (vcf(DBSNP37, 2000), [Contig("NC_000001.11", 248_956_422)], "of GRCh37"),
         (vcf(["NC_000067.7", "NC_000068.8"], 6000), GRCH38, "'NC_000067.7', which is not among"),
-        (vcf(["2L", "2R"], 9000, declared=["2L", "2R"]), GRCH38, "'2L', which is not among"),
         (vcf(["1", "X"], 9000), GRCH38, "calls it 'chr1'"),
     ],
-    ids=["37 for 38", "38 for 37", "in NCBI's FASTA", "mouse", "fly", "spelling"],
+    ids=["37 for 38", "38 for 37", "in NCBI's FASTA", "mouse", "spelling"],
 )
 def test_another_genome_is_refused_from_a_small_part(content, contigs, message, save, check):
     with pytest.raises(InputError, match=message):
         check(save(content), contigs)
     assert sum(check.sizes) < len(content) / 4
+
+
+@pytest.mark.parametrize("save", [bytes, bgzip])
+def test_sorted_file_with_other_names_is_refused_from_a_small_part(save, check, monkeypatch):
+    monkeypatch.setattr(known_fit, "_PART_BYTES", 2000)  # So that a bgzip block starts in every part.
+    content = vcf([]) + run_of("2L", 15_000) + run_of("2R", 15_000)
+    with pytest.raises(InputError, match="'2L', which is not among"):
+        check(save(content), GRCH38)
+    assert sum(check.sizes) < len(content) / 4
+
+
+@pytest.mark.parametrize("save", [bytes, bgzip, gzip.compress])
+def test_small_file_is_judged_by_all_its_rows(save, check):
+    check(save(vcf(["z"] * 70 + ["chr1"] + ["z"] * 70)), GRCH38)
+    with pytest.raises(InputError, match="'z', which is not among"):
+        check(save(vcf(["z"], 140)), GRCH38)
+
+
+@pytest.mark.parametrize("save", [bytes, bgzip, gzip.compress])
+def test_joined_files_are_not_judged_by_their_ends_or_the_first_header(save, check):
+    header, own = vcf([], declared=["z"]), run_of("chr1", 2)
+    check(save(header + run_of("z", 4000) + own + run_of("z", 5000)), GRCH38)
+    check(save(header + run_of("z", 4000) + own), GRCH38)
 
 
 @pytest.mark.parametrize("save", [bytes, bgzip, gzip.compress])
