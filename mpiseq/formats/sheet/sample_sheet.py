@@ -1,10 +1,11 @@
 """Sample sheets: a row for each lane, in the columns of nf-core/sarek or as read group fields."""
 
+import contextlib
 import csv
 import os
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -32,6 +33,10 @@ class _Row(NamedTuple):
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.sheet}, line {self.line}: {redact(problem)}")
+
+    def without_na(self) -> "_Row":
+        kept = {column: cell for column, cell in self.cells.items() if cell != "NA" or column in _REQUIRED}
+        return self._replace(cells=kept)
 
     def choice(self, column: str, meanings: Mapping[str, T]) -> T | None:
         if column not in self.cells:
@@ -94,17 +99,26 @@ def read_sample_sheet(path: Path, origin: Url | None = None) -> list[Sample]:
 
     If the sheet is a copy of `origin`, relative paths start there.
     """
+    rows = list(_rows(path))
+    if not rows:
+        raise InputError(f"{path} lists no samples. Add a row for each lane below the header.")
+    # R writes NA for an empty cell. Where it also works as a label, saved work has it in its read groups.
+    if all(row.cells.get("fastq_2") != "NA" for row in rows):
+        with contextlib.suppress(InputError):
+            return _samples(rows, origin)
+    return _samples((row.without_na() for row in rows), origin)
+
+
+def _samples(rows: Iterable[_Row], origin: Url | None) -> list[Sample]:
     drafts: dict[str, _Draft] = {}
     claimed_names: dict[str, _Row] = {}
     claimed_files: dict[str | Url, str] = {}
-    for row in _rows(path):
+    for row in rows:
         name = row.cells["sample"]
         if name not in drafts:
             _claim_name(row, claimed_names)
             drafts[name] = _Draft(name)
         drafts[name].add(row, _claim_files(row, origin, claimed_files))
-    if not drafts:
-        raise InputError(f"{path} lists no samples. Add a row for each lane below the header.")
     return [draft.finish() for draft in drafts.values()]
 
 
@@ -167,7 +181,7 @@ def _rows(path: Path) -> Iterator[_Row]:
                 named = {
                     column: _normal(column, cell)
                     for column, cell in zip(columns, cells, strict=False)
-                    if column and cell and (column, cell) != ("fastq_2", "NA")  # R's empty cell.
+                    if column and cell
                 }
                 row = _Row(path, start + reader.line_num, named)
                 _check_row(row, titles, cells)
@@ -199,11 +213,16 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str]:
                 return number, delimiter
     raise InputError(
         f"{path} has no header with the columns sample and fastq_1, separated by commas, semicolons or tabs. "
-        "Start it with the line patient,sample,lane,fastq_1,fastq_2."
+        "Start it with the line patient,sample,lane,fastq_1,fastq_2. In R, save it with write.csv."
     )
 
 
 def _check_row(row: _Row, titles: list[str], cells: list[str]) -> None:
+    if len(cells) == len(titles) + 1 and cells[-1] and cells[0].isdecimal():
+        raise row.error(
+            f"the row has one cell more than the header. If {cells[0]!r} is a row name from R, save the sheet with "
+            "row.names = FALSE. Or else quote the cell that holds a delimiter."
+        )
     if len(cells) < len(titles) or any(cells[len(titles) :]):
         raise row.error(
             f"the header has {len(titles)} cells, but this row has {len(cells)}. Keep the delimiters of empty "

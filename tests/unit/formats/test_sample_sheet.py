@@ -1,3 +1,7 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
 import pytest
 
 from mpiseq.errors import InputError, UsageError
@@ -27,6 +31,39 @@ def test_sarek_sheet(tmp_path):
 def test_accents_are_unified_in_names_but_not_in_paths(tmp_path):
     (sample,) = read(tmp_path, "sample,fastq_1\ne\u0301,e\u0301.fq\n\u00e9,b.fq\n")
     assert (sample.name, sample.lanes[0].files[0].name) == ("\u00e9", "e\u0301.fq")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sample,fastq_1,status,library\na,1.fq,NA,NA\nb,2.fq,1,l\n",
+        "sample,fastq_1,fastq_2,lane\na,1.fq,NA,NA\n",
+        "sample,fastq_1,patient\na,1.fq,NA\na,2.fq,p\n",
+        "sample,fastq_1,library\na,1.fq,NA\na,2.fq,\n",
+        *(f"sample,fastq_1,{title}\na,1.fq,NA\na,2.fq,NA\n" for title in ("lane", "id", "platform_unit")),
+    ],
+)
+def test_na_is_an_empty_cell(text, tmp_path):
+    assert read(tmp_path, text) == read(tmp_path, text.replace("NA", ""))
+
+
+def test_na_that_works_as_a_label_keeps_its_read_group(tmp_path):
+    (sample,) = read(tmp_path, "sample,fastq_1,lane,library,sex\nNA,1.fq,NA,NA,NA\n")
+    assert sample.read_groups[0].header_line == "@RG\tID:NA.NA\tSM:NA\tLB:NA\tPL:ILLUMINA\tPU:NA.NA"
+    assert read(tmp_path, "sample,fastq_1,status\nNA,1.fq,NA\n")[0].name == "NA"
+
+
+def test_where_relative_paths_of_a_piped_sheet_start(tmp_path):
+    text = b"sample,fastq_1\na,1.fq\n"
+    os.mkfifo(named := tmp_path / "pipe")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(named.write_bytes, text)
+        assert read_sample_sheet(named)[0].lanes[0].files == (tmp_path / "1.fq",)
+    reading, writing = os.pipe()
+    os.write(writing, text)
+    os.close(writing)
+    assert read_sample_sheet(Path(f"/proc/self/fd/{reading}"))[0].lanes[0].files == (Path.cwd() / "1.fq",)
+    os.close(reading)
 
 
 def test_sheet_of_read_groups(data):
@@ -78,6 +115,8 @@ def test_sheet_as_spreadsheets_save_it(text, tmp_path):
         (SHEET + "#N/A,XY,0,c,L1,c.fq,\n", "line 5: '#N/A' may be a name or mark a note"),
         ("sample,fastq_1,library\na,1.fq,l\na,2.fq,\n", "line 3: the library .*'empty' here"),
         ('sample,fastq_1,remark\na,1.fq,"open\nb,2.fq,\n', "Check its quotes"),
+        ('"sample"\t"fastq_1"\n"1"\t"a"\t"1.fq"\n', "line 2: .*'1' is a row name from R"),
+        ('"sample" "fastq_1"\n"1" "a" "1.fq"\n', "commas, semicolons or tabs.*write.csv"),
         (HEADER, "lists no samples"),
         (ROWS, "no header"),
     ],
@@ -105,7 +144,7 @@ def test_read_group_keeps_given_tags():
     [
         ("SM:y", None, "needs an ID"),
         ("ID:x", None, "names no sample"),
-        ("ID:x SM:y", "z", "SM:y, but --sample says z"),
+        ("ID:x SM:y", "z", "SM:y, but --sample .*says z"),
         ("ID:x ID:y", "y", "twice"),
         ("ID=x", "y", "two-letter tag"),
         ("ID:x LIB:l", "y", "not one tag"),
