@@ -119,7 +119,7 @@ def plain_bcftools(folder, fasta, bam, ploidy=2, mpileup="", call=""):
 
     Stale values and repeated variants are dropped, and a genotype without REF gets its GQ from PL.
     """
-    bam = save_as_fragments(bam, folder / "fragments.bam", count_orphans="-A" in mpileup.split())
+    bam = save_as_fragments(bam, fasta, folder / "fragments.bam", count_orphans="-A" in mpileup.split())
     subprocess.run(
         [sys.executable, "-c", _PLAIN, fasta, bam, str(ploidy), mpileup, call], cwd=folder, check=True
     )

@@ -6,6 +6,7 @@ from libc.stdint cimport UINT16_MAX, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from mpiseq.formats.bam.fields cimport *
+from mpiseq.tools.callers.adapters cimport *
 from mpiseq.tools.callers.mates cimport *
 
 
@@ -52,20 +53,6 @@ def overlapping_mates(const uint8_t[::1] data, const int64_t[::1] offsets):
     return result
 
 
-cdef int64_t outer_end(const Record* record) noexcept nogil:
-    """The end of the fragment at which the read began, had none of it been clipped."""
-    cdef bint is_reverse = record.flag & REVERSE
-    cdef int64_t clipped = 0
-    cdef uint32_t element
-    cdef int index
-    for index in range(record.cigar_count):
-        element = cigar_at(record, record.cigar_count - 1 - index if is_reverse else index)
-        if not SOFT_CLIP <= element & 0xF <= HARD_CLIP:
-            break
-        clipped += element >> 4
-    return reference_end(record) + clipped if is_reverse else record.position - clipped
-
-
 cdef inline void add_element(Record* record, int64_t length, int operation) noexcept nogil:
     cdef uint32_t element = length << 4 | operation
     if length:
@@ -99,19 +86,24 @@ cdef void clip(const Record* source, int64_t start, int64_t end, Record* record)
         add_element(record, base - bases_done, SOFT_CLIP)
 
 
-cdef bint clip_adapter(const Record* source, const Record* mate, Record* record) noexcept nogil:
+cdef bint clip_adapter(
+    const Record* source, const Record* mate, const Letters* reference, Record* record
+) noexcept nogil:
     """Whether `record`, a copy of the source up to its name, has become the clipped source."""
-    cdef int64_t start = source.position, end = reference_end(source), limit = outer_end(mate)
-    if not (source.flag ^ mate.flag) & REVERSE or not start <= limit <= end or source.cigar_count > UINT16_MAX - 2:
+    cdef int64_t edge = 0
+    if not (source.flag ^ mate.flag) & REVERSE or source.cigar_count > UINT16_MAX - 2:
+        return False
+    if not find_adapter(source, mate, reference, &edge):
         return False
     if source.flag & REVERSE:
-        clip(source, adapter_edge(source, limit), end, record)
+        clip(source, edge, reference_end(source), record)
     else:
-        clip(source, start, adapter_edge(source, limit), record)
+        clip(source, source.position, edge, record)
     return record.cigar_count > 0
 
 
-def clip_adapters(const uint8_t[::1] data, const int64_t[::1] offsets):
+def clip_adapters(const uint8_t[::1] data, const int64_t[::1] offsets, bytes bases, int64_t origin):
+    cdef Letters reference = Letters(bases, origin, origin + len(bases))
     cdef const int64_t[::1] mates = overlapping_mates(data, offsets)
     cdef Py_ssize_t count = mates.shape[0], i
     cdef const Record* source
@@ -123,7 +115,7 @@ def clip_adapters(const uint8_t[::1] data, const int64_t[::1] offsets):
         for i in range(count):
             source = record_at(data, offsets[i])
             record = <Record*>memcpy(&target[at[i]], source, cigar_of(source) - <uint8_t*>source)
-            if mates[i] < 0 or not clip_adapter(source, record_at(data, offsets[mates[i]]), record):
+            if mates[i] < 0 or not clip_adapter(source, record_at(data, offsets[mates[i]]), &reference, record):
                 memcpy(record, source, bases_of(source) - <uint8_t*>source)
             memcpy(bases_of(record), bases_of(source), tags_of(source) - bases_of(source))
             record.block_size = tags_of(record) - <uint8_t*>record - 4

@@ -136,11 +136,11 @@ class BcftoolsCaller(Caller):
         length = self._reference.contigs[contig].length
         if start >= length or not line_starts.intersect([Interval(contig, max(0, start - MAX_SHIFT), end)]):
             return
-        reads = without_adapters(reads)
         _, starts, ends = reads.spans()
         origin = max(0, int(starts[0]) - _REFERENCE_MARGIN)
         place = Interval(contig, origin, min(length, int(ends.max()) + _REFERENCE_MARGIN))
         bases = self._reference.fetch(place)
+        reads = without_adapters(reads, bases, origin)
         if not self._arguments.only_annotate:
             excerpts.add_whole(place, bases, reads, range(start, end))
             return

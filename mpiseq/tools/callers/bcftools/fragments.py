@@ -21,8 +21,8 @@ def usable(records: Records, count_orphans: bool = False) -> Bool:
     return wanted & _reads.have_aligned_bases(records.data, records.offsets)
 
 
-def without_adapters(reads: Records) -> Records:
-    """One contig's sorted reads, clipped at the ends of their fragments."""
-    clipped = Records(*_mates.clip_adapters(reads.data, reads.offsets))
+def without_adapters(reads: Records, bases: bytes, origin: int) -> Records:
+    """One contig's sorted reads, clipped at the ends of their fragments. `bases` begin at `origin`."""
+    clipped = Records(*_mates.clip_adapters(reads.data, reads.offsets, bases, origin))
     starts = clipped.spans().starts
     return clipped.take(np.argsort(starts, kind="stable")) if (np.diff(starts) < 0).any() else clipped

@@ -6,6 +6,7 @@ from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t, uint8_t, uint32_t
 
 from mpiseq.tools.callers.haplotype.native cimport *
 from mpiseq.formats.bam.fields cimport *
+from mpiseq.tools.callers.adapters cimport *
 from mpiseq.tools.callers.mates cimport *
 
 from mpiseq.tools.callers._mates import overlapping_mates
@@ -103,7 +104,7 @@ cdef class Pile:
                 longest_span = max(longest_span, reads[i].end - reads[i].start)
         if not fits:
             raise ValueError("a pile needs usable, sorted reads, and their reference with its margin")
-        link_mates(data, offsets, origin, reads)
+        link_mates(data, offsets, bases, origin, reads)
         self.pile = CPile(reference, len(reference), reads, count, longest_span)
         self.origin = origin
         self.kept_alive = data, reference, storage
@@ -159,21 +160,23 @@ cdef class Pile:
         return np.column_stack([starts, ends]).astype(np.int32)
 
 
-cdef link_mates(const uint8_t[::1] data, const int64_t[::1] offsets, int64_t origin, Read* reads):
+cdef link_mates(const uint8_t[::1] data, const int64_t[::1] offsets, bytes bases, int64_t origin, Read* reads):
     """A mate at hand also shows where the fragment ends. Not every aligner's TLEN does."""
     cdef const int64_t[::1] mates = overlapping_mates(data, offsets)
     cdef Py_ssize_t i
-    cdef const Record* record
+    cdef Letters reference = Letters(bases, origin, origin + len(bases))
+    cdef int64_t edge = 0
     with nogil:
         for i in range(mates.shape[0]):
             reads[i].mate = mates[i]
             if mates[i] < 0 or reads[i].is_reverse == reads[mates[i]].is_reverse:
                 continue
-            record = record_at(data, offsets[i])
+            if not find_adapter(record_at(data, offsets[i]), record_at(data, offsets[mates[i]]), &reference, &edge):
+                continue
             if reads[i].is_reverse:
-                reads[i].insert_start = adapter_edge(record, origin + reads[mates[i]].start) - origin
+                reads[i].insert_start = max(reads[i].insert_start, edge - origin)
             else:
-                reads[i].insert_end = adapter_edge(record, origin + reads[mates[i]].end) - origin
+                reads[i].insert_end = min(reads[i].insert_end, edge - origin)
 
 
 cdef to_python(const CSite* site, int64_t origin, int ploidy):

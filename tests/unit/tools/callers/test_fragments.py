@@ -96,6 +96,20 @@ def test_adapter_that_is_fitted_in_with_a_gap_is_not_called(name, forward, rever
     assert not call(start_caller(plain, name=name), plain, lines)
 
 
+@both_callers
+@pytest.mark.parametrize("adapter", ["", "AG"])
+@pytest.mark.parametrize("mates_cigar", ["90M3D8M", "90M8S"])
+def test_a_real_gap_near_the_fragments_end_stays(name, adapter, mates_cigar, plain, start_caller):
+    fragment = BASES[150:240] + BASES[243:251]
+    mates = (
+        f"99 c 151 60 90M3D{8 + len(adapter)}M = 151 0 {fragment}{adapter} {'I' * (98 + len(adapter))}",
+        f"147 c 151 60 {mates_cigar} = 151 0 {fragment} {'I' * 98}",
+    )
+    lines = [f"p{n} {mate}" for n in range(20) for mate in mates]
+    [position] = call(start_caller(plain, name=name), plain, lines)
+    assert position in range(236, 241)
+
+
 def random_read(rng, header, name, is_reverse):
     read = pysam.AlignedSegment(header)
     read.query_name, read.flag, read.reference_id, read.next_reference_id = (
@@ -107,7 +121,7 @@ def random_read(rng, header, name, is_reverse):
     gaps = [element for _ in range(rng.randrange(3)) for element in (rng.choice("ID"), "M")]
     operations = [*rng.choice(["", "", "S", "HS"]), "M", *gaps, *rng.choice(["", "", "S", "SH"])]
     read.cigarstring = "".join(f"{rng.randint(1, 20)}{operation}" for operation in operations)
-    read.reference_start = rng.randrange(20, 40)
+    read.reference_start = rng.randrange(120, 140)
     read.query_sequence = random_bases(rng.random(), read.infer_query_length())
     read.query_qualities = rng.choices(range(40), k=read.query_length)
     return read
@@ -126,7 +140,8 @@ def test_clipping_agrees_with_doing_it_base_by_base(plain):
         reads += forward, reverse
     reads.sort(key=lambda read: read.reference_start)
     given = pack(header, reads)
-    clipped, expected = without_adapters(given), pack(header, as_fragments(reads))
+    clipped = without_adapters(given, BASES[50:].encode(), 50)
+    expected = pack(header, as_fragments(reads, lambda _: BASES))
     assert (clipped.spans().starts != given.spans().starts).any()
     assert without_bins(clipped) == without_bins(expected)
 

@@ -48,6 +48,12 @@ static void unpack_bases(const Window *window, Segment *segment) {
     }
 }
 
+/* Where the read's bases before `end` stop. Those that are inserted at the fragment's very end are adaptor. */
+static int32_t offset_of_end(const Read *read, int32_t end) {
+    if (end < read->insert_end) return offset_at(read, end);
+    return MIN(offset_at(read, read->insert_end), offset_at(read, read->insert_end - 1) + 1);
+}
+
 Window open_window(Arena *arena, const Pile *pile, Span core) {
     Span bounds = {core.start - FLANK, core.end + FLANK};
     int32_t first = first_read_from(pile, bounds.start - pile->longest_span);
@@ -61,7 +67,7 @@ Window open_window(Arena *arena, const Pile *pile, Span core) {
         if (read->end <= bounds.start) continue;
         int32_t offset = offset_at(read, MAX(bounds.start, read->insert_start));
         int32_t row = MAX(0, position_at(read, offset) - bounds.start);
-        int32_t length = MIN(offset_at(read, MIN(bounds.end, read->insert_end)) - offset, most_rows - row);
+        int32_t length = MIN(offset_of_end(read, bounds.end) - offset, most_rows - row);
         if (length <= 0) continue;
         const Segment *mate = read->mate >= first && read->mate < first + i ? of_read[read->mate - first] : NULL;
         Segment *segment = &window.segments[window.segment_count++];
