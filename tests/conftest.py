@@ -23,6 +23,7 @@ LONGEST = (
     "test_slurm",
     "test_blast",
     "test_resume",
+    "test_histories",
 )
 
 

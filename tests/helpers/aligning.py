@@ -7,7 +7,11 @@ import pysam
 import pytest
 
 from benchmarks.agreement import serial_sam
-from mpiseq.tools.aligners import AlignOptions
+from mpiseq.formats.bam.sam import format_sam
+from mpiseq.formats.fastq.reads import Chunk
+from mpiseq.formats.sheet.samples import ReadGroup
+from mpiseq.reference import Index, private_index
+from mpiseq.tools.aligners import AlignOptions, make_aligner
 from tests.helpers.support import require
 
 BWA = "bwa mem -p -t {threads} -K 10000000 {reference} -"
@@ -38,3 +42,22 @@ def options_for(name, command=BWA, **others):
 def filtered(pipeline):
     """A command whose SAM goes through a shell pipeline."""
     return options_for("command", shlex.join(["sh", "-c", f'bwa mem -p "$0" - | {pipeline}', "{reference}"]))
+
+
+def quietly(*step):
+    pass
+
+
+def align(options, reference, lines, threads=1):
+    """The fields of each record of one chunk."""
+    aligner = make_aligner(options, reference, threads, reference.source.parent)
+    index = aligner.ensure_index(1, quietly)
+    chunk = Chunk((), tuple(map(b"".join, lines)), len(lines) == 2, 0, len(lines[0]) // 4)
+    if isinstance(index, Index):
+        with private_index(index, reference) as prefix:
+            aligner.load(prefix)
+            records, _ = aligner.align(chunk.parse(None), ReadGroup.for_sample("S"))
+    else:
+        aligner.load(index and index.prefix)
+        records, _ = aligner.align(chunk.parse(None), ReadGroup.for_sample("S"))
+    return [line.split("\t") for line in format_sam(reference.contigs, records).decode().splitlines()]

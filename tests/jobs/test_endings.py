@@ -44,7 +44,7 @@ def test_a_job_needs_nobody_to_read_its_messages(gated, redirection, ranks, tmp_
 @pytest.mark.parametrize(("before", "state"), [("", "stopped"), ("trap '' HUP;", "complete")])
 def test_a_closed_terminal_stops_a_job_unless_it_is_to_outlive_that(gated, before, state, ranks, tmp_path):
     master, terminal = pty.openpty()
-    shell = ["setsid", "--ctty", "sh", "-c", f'{before} exec "$@"', "sh"]
+    shell = ["setsid", "--ctty", "env", "--default-signal=HUP", "sh", "-c", f'{before} exec "$@"', "sh"]
     streams = dict.fromkeys(["stdin", "stdout", "stderr"], terminal)
     with subprocess.Popen([*shell, *MPISEQ, *gated, *ranks], env=jobs.environment(), **streams) as job:
         try:

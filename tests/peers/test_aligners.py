@@ -9,23 +9,16 @@ import pytest
 
 from benchmarks.agreement import SERIAL_TOOLS, serial_sam
 from mpiseq.errors import ResourceError, ToolError, UsageError
-from mpiseq.formats.bam.sam import format_sam
 from mpiseq.formats.contigs import Contig
-from mpiseq.formats.fastq.reads import Chunk
-from mpiseq.formats.sheet.samples import ReadGroup
-from mpiseq.reference import Index, prepare_reference, private_index, sharing
+from mpiseq.reference import prepare_reference, sharing
 from mpiseq.tools.aligners import ALIGNERS, make_aligner
 from tests.helpers import aligning as fixtures
-from tests.helpers.aligning import files, filtered, options_for
+from tests.helpers.aligning import align, files, filtered, options_for, quietly
 
 folder = fixtures.folder
 
 
 PROGRAMS = [name for name in ALIGNERS if name != "bwa-mem3"]
-
-
-def quietly(*step):
-    pass
 
 
 @pytest.fixture(scope="module")
@@ -38,21 +31,6 @@ def fastq_lines(folder, paired, templates=None):
         gzip.decompress(file.read_bytes()).splitlines(keepends=True)[: templates and 4 * templates]
         for file in files(folder, paired)
     ]
-
-
-def align(options, reference, lines, threads=1):
-    """The fields of each record of one chunk."""
-    aligner = make_aligner(options, reference, threads, reference.source.parent)
-    index = aligner.ensure_index(1, quietly)
-    chunk = Chunk((), tuple(map(b"".join, lines)), len(lines) == 2, 0, len(lines[0]) // 4)
-    if isinstance(index, Index):
-        with private_index(index, reference) as prefix:
-            aligner.load(prefix)
-            records, _ = aligner.align(chunk.parse(None), ReadGroup.for_sample("S"))
-    else:
-        aligner.load(index and index.prefix)
-        records, _ = aligner.align(chunk.parse(None), ReadGroup.for_sample("S"))
-    return [line.split("\t") for line in format_sam(reference.contigs, records).decode().splitlines()]
 
 
 @pytest.mark.parametrize("paired", [True, False])

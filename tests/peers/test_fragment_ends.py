@@ -8,9 +8,9 @@ import pytest
 from mpiseq.reference import prepare_reference
 from mpiseq.tools.aligners import AlignOptions
 from tests.helpers import bcftools_calling as fixtures
+from tests.helpers.aligning import align, quietly
 from tests.helpers.calling import header_of, other, random_bases, region, rows, whole, write_reference
 from tests.helpers.support import require, sam
-from tests.peers.test_aligners import align, quietly
 
 scratch, start_caller = fixtures.scratch, fixtures.start_caller
 

@@ -53,17 +53,14 @@ class SearchBatches(QueuedStage[SearchPipeline]):
         self._shown: set[str] = set()
 
     def facts_of_input(self, group: str, results: Results) -> Settings:
-        inputs = self.pipeline.inputs
-        return {
-            "the queries' checksum": inputs.census.digest[:16],
-            "the checksum of the database's sizes and times": inputs.identity,
-        }
+        return {"the queries' checksum": self.pipeline.inputs.census.digest[:16]}
 
     def facts(self, group: str) -> Settings:
         inputs, lengths, request = self.pipeline.inputs, self.pipeline.lengths, self.options
         return {
             "the version of BLAST+": inputs.manual.version,
             "--db": str(request.db),
+            "the checksum of the database's sizes and times": inputs.identity,
             **{name: value or True for name, value in request.passed.given.items()},
             **{
                 f"the checksum of {name}": content_digest(path)[:16]

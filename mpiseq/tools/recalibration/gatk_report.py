@@ -11,8 +11,6 @@ from mpiseq.formats.text import stream_lines
 
 _REPORT = "#:GATKReport.v1.1:"
 _TABLE = "#:GATKTable:"
-_MOST_LINES = 20_000_000
-_MOST_CHARACTERS = 2 << 30
 # There are thousands of rows for each read group, too many to hold as objects.
 _ROWS_AT_ONCE = 4096
 
@@ -34,7 +32,7 @@ def format_report(sections: Sequence[Section]) -> Iterator[str]:
 
 def read_report(path: Path) -> dict[str, dict[str, list[str]]]:
     """The columns of each table. Raises ValueError, saying why, if the text is not a whole report."""
-    lines = stream_lines(path, _MOST_LINES, _MOST_CHARACTERS)
+    lines = stream_lines(path)
     first = next(lines, "")
     if not first.startswith(_REPORT):
         raise ValueError(f"it does not start with {_REPORT}")

@@ -111,13 +111,10 @@ def test_males_are_haploid_outside_the_pseudoautosomal_regions(contigs, x, y):
     diploid = [(0, 0, 1000), *((1, *part) for part in x), *((2, *part) for part in y)]
     assert male.within(genome) == {1: genome.subtract(diploid), 2: Intervals(diploid)}
     assert not male.warnings
-    # In the first release, the sex changed nothing on T2T, and its jobs must still resume.
-    assert (
-        (male.digest == ploidy_map(contigs, 2, None, None).digest) == male.is_male_on_t2t == (contigs == T2T)
-    )
     female = ploidy_map(contigs, 2, "XX", None)
-    assert female.within(None) == {2: genome}
-    assert male.digest != female.digest == ploidy_map(contigs, 2, None, None).digest
+    assert female.within(None) == {2: genome} and female.digest == ploidy_map(contigs, 2, None, None).digest
+    # In the first release, the sex changed nothing on T2T, and its jobs must still resume.
+    assert (male.digest == female.digest) == male.is_male_on_t2t == (contigs == T2T)
 
 
 @pytest.mark.parametrize(
