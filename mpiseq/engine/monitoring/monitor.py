@@ -34,7 +34,8 @@ class Monitor:
     def open(self, out: Path, started: float, heartbeat_timeout: float) -> None:
         """Only once the job holds OUT, so that a second job does not overwrite the running one's status."""
         name, previous = launch.launch_name(), read_status(out)
-        earlier = previous and (previous.abandoned() if previous.has_begun else previous.earlier)
+        is_void = previous and not previous.has_begun and (previous.state == "failed" or launch.is_relaunch())
+        earlier = previous and (previous.earlier if is_void else previous.abandoned())
         has_begun = launch.is_relaunch() and previous is not None and previous.has_begun
         self._out, self.launch = out, (name, started)
         self._status = Status(

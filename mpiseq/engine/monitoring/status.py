@@ -18,7 +18,6 @@ VERSION = 1
 State = Literal["running", "complete", "failed", "stopped", "interrupted"]
 """`stopped` was asked for, or needs the user. After `interrupted`, and a `running` that went silent, relaunch."""
 
-_OPEN = ("running", "interrupted")
 _RESERVE_BYTES = 1 << 16
 
 
@@ -67,7 +66,7 @@ class Status:
     has_begun: bool = True
     """False while the launch has changed no result, as it is still checking the call against OUT."""
     earlier: "Status | None" = None
-    """Until it has begun, the status of the last launch that did."""
+    """Until it has begun, the status that OUT had before."""
     format_version: int = VERSION
 
     @property
@@ -77,7 +76,8 @@ class Status:
 
     def abandoned(self) -> "Status":
         """For one who knows that neither this launch nor its command is running."""
-        return replace(self, state="interrupted", may_relaunch=False) if self.state in _OPEN else self
+        state = "interrupted" if self.state == "running" else self.state
+        return replace(self, state=state, may_relaunch=False, earlier=None)
 
     def end(self, error: MpiseqError | None) -> None:
         self.exit_status = error.exit_status if error else 0
