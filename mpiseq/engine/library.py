@@ -12,8 +12,8 @@ from mpiseq.errors import ResourceError, UsageError
 _SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
 
-TRIAL = (sys.executable, "-c", "from mpiseq.engine import library; library.initialise().Finalize()")
-"""A command that only starts MPI. It fails if its launcher's processes do not find each other."""
+TRIAL = (sys.executable, "-c", "from mpiseq.engine import library; library.initialise().Finalize(); print(1)")
+"""A command that only starts MPI, and answers. It fails if its launcher's processes do not find each other."""
 
 
 def is_launched() -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from mpiseq.engine import library
 from mpiseq.launch import slurm
-from mpiseq.launch.hosts import failed_probes
+from mpiseq.launch.hosts import ANSWER, failed_probes
 from mpiseq.system.children import run_tool
 
 # Higher numbers mark the steps that run a batch script or salloc's shell, from which srun works as usual.
@@ -62,7 +62,7 @@ def working_mpi_plugin(usual: Sequence[str]) -> str | None:
     return None
 
 
-def trial_step(*flags: str, tasks: int = 1, program: Sequence[str] = ("true",)) -> list[str]:
+def trial_step(*flags: str, tasks: int = 1, program: Sequence[str] = ANSWER) -> list[str]:
     return [
         "srun",
         *flags,

@@ -14,6 +14,8 @@ from mpiseq.formats.text import read_lines
 from mpiseq.system.children import child
 
 SECONDS_TO_ANSWER = 20.0
+ANSWER = ("echo", "1")
+"""A probe must print something, because srun may exit with 0 when its tasks could not be launched."""
 
 _PROBES_AT_ONCE = 128
 # MPICH's `host:4` and Open MPI's `host slots=4`. No name starts with a dash, which ssh would take for an option.
@@ -66,11 +68,12 @@ def failed_probes(probes: Mapping[str, Sequence[str]], seconds: float | None = N
 
 
 def _why_it_fails(command: Sequence[str], seconds: float) -> str | None:
-    with child(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as probe:
+    with child(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as probe:
         try:
-            said = probe.communicate(timeout=seconds)[1].decode(errors="replace").strip()
+            answer, errors = probe.communicate(timeout=seconds)
         except subprocess.TimeoutExpired:
             return f"no answer in {seconds:g} s"
-    if probe.returncode == 0:
+    if answer and probe.returncode == 0:
         return None
+    said = errors.decode(errors="replace").strip()
     return said.splitlines()[-1] if said else f"{command[0]} exited with status {probe.returncode}"

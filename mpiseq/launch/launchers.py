@@ -11,7 +11,7 @@ from pathlib import Path
 from mpiseq.engine import library
 from mpiseq.errors import ResourceError, UsageError
 from mpiseq.launch import allocation
-from mpiseq.launch.hosts import failed_probes, is_this_host, spread
+from mpiseq.launch.hosts import ANSWER, failed_probes, is_this_host, spread
 
 _PROGRAMS = {
     "Open MPI": ("mpiexec.openmpi", "mpiexec", "mpirun"),
@@ -99,7 +99,7 @@ class Launcher:
         """A command that reaches the host the way a launch does."""
         if self.allocated_cpus:
             return allocation.trial_step("--mpi=none", f"--nodelist={host}")
-        return [*_remote_shell(), host, "true"]
+        return [*_remote_shell(), host, *ANSWER]
 
 
 def find_mpiexec(environment: Mapping[str, str]) -> str:

@@ -1,193 +1,135 @@
-"""Each command as a random history needs it: its calls, and what they leave. A unit is what finishes by itself."""
+"""A random history of good calls, wrong calls, kills and restarts, checked after each."""
 
-import gzip
-import hashlib
-import json
+import contextlib
+import io
+import os
 import random
+import signal
+import subprocess
+import time
 
-from mpiseq.engine.checkpoint import FILE_NAME, Ledger
-from tests.helpers import blasting, jobs
+from mpiseq.errors import UsageError
+from tests.helpers import jobs
 
-
-class Command:
-    units = ("A", "B", "C")
-    variants = ((), ())
-    """Options that give another result."""
-    is_job = True
-    can_restart = True
-
-    def __init__(self, folder):
-        self.folder = folder
-        (folder / "junk").write_text("neither reads, nor sequences, nor variants\n")
-
-    def call(self, out, units, variant):
-        raise NotImplementedError
-
-    def wrong_calls(self, out, unit, variant):
-        raise NotImplementedError
-
-    def files(self, out, unit):
-        """Those that are there."""
-        raise NotImplementedError
-
-    def content(self, path):
-        return gzip.decompress(path.read_bytes())
-
-    def result(self, out, unit):
-        return {path.name: hashlib.sha256(self.content(path)).digest() for path in self.files(out, unit)}
-
-    def is_finished(self, out, unit):
-        finished = _ledger(out) and _ledger(out).finished(unit)
-        return bool(finished) and all((out / name).exists() for name in finished["outputs"])
-
-    def saved(self, out, unit):
-        """The tasks that the checkpoint holds of an unfinished unit."""
-        items = _ledger(out).items(unit) if _ledger(out) else []
-        return {key for key, _ in items if key.stage in ("align", "call", "search")}
+COMPLETE, FAILED, LOST, STOPPED = 0, 1, 5, 75
+SEEDS = range(int(os.environ.get("MPISEQ_TEST_HISTORIES", 1)))
 
 
-def _ledger(out):
-    return Ledger(out / FILE_NAME) if (out / FILE_NAME).exists() else None
+class History:
+    failing_codes = (1,)
+    """Those of a wrong call that may leave the status `failed`."""
 
+    def __init__(self, command, seed):
+        self.command, self.rng, self.out = command, random.Random(seed), command.folder / "out"
+        self.calls, self.expected, self.tried = [], [], set()
+        for variant in (0, 1):
+            out = command.folder / f"undisturbed-{variant}"
+            jobs.mpiseq(*command.call(out, command.units, variant), cwd=command.folder)
+            self.expected.append({unit: command.result(out, unit) for unit in command.units})
+            assert all(self.expected[-1].values())
+        self.variant = 0
+        """That of the last call which ended well."""
 
-class Run(Command):
-    name, suffixes = "run", (".bam", ".vcf.gz")
-    variants = ((), ("--no-markdup", "--chunk-bases", "40k"))
-    options = ("--caller", "haplotype", "--region-size", "10k")
-    wrong_options = (("--known-sites", "junk"), ("--targets", "junk"), ("--aligner-args", "-Z"))
+    def run(self, words, stop=None):
+        """With `stop`, that signal comes a moment after one of the first lines that the command prints."""
+        self.calls.append((stop, *map(str, words)))
+        options = {"cwd": self.command.folder, "env": jobs.environment(), "stderr": subprocess.PIPE}
+        with subprocess.Popen([*jobs.MPISEQ, *map(str, words)], **options) as process:
+            said = b""
+            if stop:
+                said = b"".join(process.stderr.readline() for _ in range(self.rng.randint(1, 4)))
+                time.sleep(self.rng.random() ** 3 / 4)
+                process.send_signal(stop)
+            said += process.communicate(timeout=jobs.TIMEOUT)[1]
+        self.calls.append((process.returncode, said.decode()[-600:]))
+        assert b"unexpected" not in said and b"Traceback" not in said
+        return process.returncode
 
-    def __init__(self, folder, small):
-        super().__init__(folder)
-        self.reference = small / "ref.fa"
-        for mate in (1, 2):
-            lines = gzip.decompress((small / f"reads_{mate}.fq.gz").read_bytes()).splitlines(keepends=True)
-            for number, unit in enumerate(self.units):
-                (folder / f"{unit}_{mate}.fq").write_bytes(b"".join(lines[number * 3200 :][:3200]))
+    def status(self):
+        with contextlib.suppress(UsageError), contextlib.redirect_stdout(io.StringIO()):
+            return jobs.in_process("status", self.out)
 
-    def reads(self, units, first="{}_1.fq"):
-        rows = [f"{unit},{first.format(unit)},{unit}_2.fq" for unit in units]
-        sheet = self.folder / f"{hashlib.sha256(ascii(rows).encode()).hexdigest()[:8]}.csv"
-        sheet.write_text("\n".join(["sample,fastq_1,fastq_2", *rows]))
-        return ["--samples", sheet]
+    def snapshot(self):
+        """What each unit has: the identity of its files if it is finished, and else its saved tasks."""
+        command, out = self.command, self.out
+        return {
+            unit: {(path, path.stat().st_ino, path.stat().st_mtime_ns) for path in command.files(out, unit)}
+            if command.is_finished(out, unit)
+            else command.saved(out, unit)
+            for unit in command.units
+        }
 
-    def call(self, out, units, variant, **reads):
-        given = ["-r", self.reference, *self.reads(units, **reads), "--chunk-bases", "30k", *self.options]
-        return [self.name, *given, *self.variants[variant], "--threads", 1, "-o", out]
+    def is_right(self, unit, variant):
+        return self.command.result(self.out, unit) == self.expected[variant][unit]
 
-    def wrong_calls(self, out, unit, variant):
-        return [
-            *(self.call(out, [unit], variant, first=name) for name in ("typo.fq", "junk")),
-            *([*self.call(out, [unit], variant), *wrong] for wrong in self.wrong_options),
-        ]
+    def play(self):
+        command = self.command
+        kinds = ["good", "good", "changed", "wrong", "wrong", "wrong", "kill", "kill"]
+        kinds += ["restart", "restart and kill"] * command.can_restart + ["delete"] * command.is_job
+        self.rng.shuffle(kinds)
+        try:
+            for kind in [*kinds, "restart" if command.can_restart else "good"]:
+                self.step(kind)
+        finally:
+            print(*self.calls, sep="\n")
 
-    def files(self, out, unit):
-        return [path for suffix in self.suffixes if (path := out / f"{unit}{suffix}").exists()]
+    def step(self, kind):
+        command, rng, out = self.command, self.rng, self.out
+        units = sorted(rng.sample(command.units, rng.randint(1, len(command.units))))
+        restarts = command.can_restart and ("restart" in kind or (kind == "wrong" and rng.random() < 0.5))
+        variant = rng.randrange(2) if restarts else self.variant ^ (kind == "changed")
+        words = command.call(out, units, variant)
+        if kind == "wrong":
+            words = rng.choice(command.wrong_calls(out, units[0], variant))
+        elif kind == "delete":
+            words = ["delete", out]
+        stop = rng.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM]) if "kill" in kind else None
+        before, status_before = self.snapshot(), self.status()
+        finished = [unit for unit in command.units if command.is_finished(out, unit)]
+        stamps = {unit: command.result(out, unit) for unit in finished}
 
-    def content(self, path):
-        if path.suffix == ".bam":
-            return jobs.records_digest(path.parent, path.stem).encode()
-        return "".join(jobs.variant_lines(path.parent, path.name, "")).encode()
+        code = self.run([*words, *["--restart"] * restarts], stop)
 
+        after = self.snapshot()
+        for unit in command.units:
+            found = command.result(out, unit).items()
+            assert any(found <= one[unit].items() for one in self.expected), f"{unit} has a half result"
+            if unit in units and "restart" in kind:
+                continue
+            if unit in finished:
+                files = {(path, path.stat().st_ino, path.stat().st_mtime_ns) for path, *_ in before[unit]}
+                assert files == before[unit] and command.result(out, unit) == stamps[unit], f"{unit} was lost"
+            elif unit not in units or (code and not stop):
+                assert before[unit] <= after[unit], f"saved work of {unit} was lost"
+        if kind == "wrong":
+            assert code in (1, 2)
+        elif kind == "restart":
+            assert code == 0
+        elif code and not stop and kind != "delete":  # It may be refused only over work of other options.
+            assert code == 2 and 1 - variant in self.tried
+        if kind != "delete" and code != 2:
+            self.tried.add(variant)
+        if code == 0 and kind != "delete":
+            assert all(self.is_right(unit, variant) for unit in units)
+            self.variant = variant
+        if command.is_job:
+            self.check_status(kind, code, status_before, units, variant)
 
-class Align(Run):
-    name, options, wrong_options = "align", (), (("--aligner-args", "-Z"), ("--targets", "junk"))
-    variants = ((), ("--unsorted",))
-
-
-class Split(Run):
-    name, is_job, units = "split", False, ("A",)
-    variants = (("--chunk-bases", "3k"), ("--chunk-bases", "4k"))
-    wrong_options = (("--phred64",),)
-
-    def call(self, out, units, variant, **reads):
-        return ["split", *self.reads(units, **reads), *self.variants[variant], "-o", out]
-
-    def is_finished(self, out, unit):
-        manifest = out / "manifest.json"
-        return manifest.exists() and json.loads(manifest.read_text())["state"] == "complete"
-
-    def files(self, out, unit):
-        """The manifest alone says which chunks count."""
-        return sorted(out.glob("*.fq.gz")) if self.is_finished(out, unit) else []
-
-    content = Command.content
-
-
-class Index(Command):
-    units, is_job, can_restart = ("index",), False, False
-
-    def __init__(self, folder, small):
-        super().__init__(folder)
-        (folder / "ref.fa").write_bytes((small / "ref.fa").read_bytes())
-
-    def call(self, out, units, variant):
-        return ["index", "ref.fa", "--index-dir", out]
-
-    def wrong_calls(self, out, unit, variant):
-        return [["index", name, "--index-dir", out] for name in ("typo.fa", "junk")]
-
-    def files(self, out, unit):
-        found = [path for path in out.rglob("index.*") if not path.parent.name.startswith(".")]
-        return sorted(path for path in found if path.with_name("manifest.json").exists())
-
-    def is_finished(self, out, unit):
-        return bool(self.files(out, unit))
-
-    def content(self, path):
-        return path.read_bytes()
-
-
-class Blast(Command):
-    units = ("blast",)
-    variants = (("--options", "-outfmt 6"), ("--options", "-outfmt 10"))
-
-    def __init__(self, folder, small):
-        super().__init__(folder)
-        rng = random.Random(0)
-        records = [f">s{n}\n{''.join(rng.choices('ACGT', k=200))}\n".encode() for n in range(4)]
-        blasting.make_database(folder / "db" / "db", records, "nucl")
-        (folder / "queries.fa").write_bytes(b"".join(records))
-
-    def call(self, out, units, variant, query="queries.fa", db="db/db"):
-        given = ["--program", "blastn", "--query", query, "--db", db, *self.variants[variant]]
-        return ["blast", *given, "--batch-len", 200, "--threads", 1, "-o", out]
-
-    def wrong_calls(self, out, unit, variant):
-        return [
-            *(self.call(out, [unit], variant, **typo) for typo in ({"query": "typo.fa"}, {"db": "typo"})),
-            [*self.call(out, [unit], variant), "--options", "-evalue many"],
-        ]
-
-    def files(self, out, unit):
-        return list(out.glob("results.out.gz"))
-
-
-class Map(Command):
-    variants = ("sh -c 'head -c 2; sleep .1; cat'", "sh -c 'sleep .1; rev'")
-
-    def __init__(self, folder, small):
-        super().__init__(folder)
-        for unit in self.units:
-            (folder / unit).write_text(f"{unit} is a file\n")
-
-    def call(self, out, units, variant):
-        return ["map", *units, "--command", self.variants[variant], "--threads", 1, "-o", out]
-
-    def wrong_calls(self, out, unit, variant):
-        good = self.call(out, [unit], variant)
-        return [
-            self.call(out, ["typo"], variant),
-            [*good, "--command", "no-such-program"],
-            [*good, "--command", "cat {shared}/x", "--shared", "typo"],
-        ]
-
-    def files(self, out, unit):
-        return list(out.glob(f"{unit}.out"))
-
-    def content(self, path):
-        return path.read_bytes()
-
-    def is_finished(self, out, unit):
-        return bool(_ledger(out) and self.files(out, unit)) and f"{unit}.out" in _ledger(out).results(
-            "map", "map"
-        )
+    def check_status(self, kind, code, before, units, variant):
+        status = self.status()
+        if kind == "delete":
+            assert status == before or (before, status) == (LOST, STOPPED)
+        elif code in (0, STOPPED):
+            assert status == code
+        elif code > 0:  # A wrong call changes nothing, unless it came as far as work.
+            assert status == before or (status == FAILED and (code in self.failing_codes or before is None))
+        elif status == COMPLETE and before != COMPLETE:
+            assert all(self.is_right(unit, variant) for unit in units)
+        else:
+            assert status in (LOST, STOPPED, FAILED, before)
+        if status == COMPLETE:
+            run = jobs.run_json(self.out)
+            assert run["state"] == "complete" and "Complete" in (self.out / "report.html").read_text()
+            assert all(
+                (self.out / name).exists() for one in run["samples"].values() for name in one["outputs"]
+            )

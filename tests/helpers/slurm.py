@@ -17,6 +17,7 @@ from tests.helpers.support import require
 
 _CONFIGURATION = """\
 ClusterName=test
+FirstJobId={first_job}
 SlurmctldHost={host}(127.0.0.1)
 SlurmUser=root
 AuthInfo=socket={folder}/munge.sock
@@ -132,7 +133,11 @@ def one_node_slurm(site=_PLAIN_SITE, accounts=()):
         (folder / "key").write_bytes(secrets.token_bytes(128))
         host = socket.gethostname().partition(".")[0]
         configuration = _CONFIGURATION + site + _ACCOUNTING * bool(accounts)
-        (folder / "slurm.conf").write_text(configuration.format(host=host, folder=folder))
+        # MPICH and PMIx name their files by the job's number, so the Slurms of one host must not share any.
+        first_job = 1 + 1000 * (os.getpid() % 60_000)
+        (folder / "slurm.conf").write_text(
+            configuration.format(host=host, folder=folder, first_job=first_job)
+        )
 
         holder = start("unshare", "--net", "sleep", "infinity")
         namespace = Path(f"/proc/{holder.pid}/ns/net")

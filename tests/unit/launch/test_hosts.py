@@ -11,8 +11,13 @@ from mpiseq.launch import hosts as host_lists
 
 def test_a_host_that_hangs_counts_as_lost(monkeypatch):
     monkeypatch.setattr(host_lists, "SECONDS_TO_ANSWER", 1)
-    probes = {"hung": ["sleep", "1000"], "well": ["true"]}
+    probes = {"hung": ["sleep", "1000"], "well": host_lists.ANSWER}
     assert host_lists.failed_probes(probes) == {"hung": "no answer in 1 s"}
+
+
+def test_a_probe_that_exits_with_0_but_never_ran_has_failed():
+    like_srun = ["sh", "-c", "echo 'srun: Job step aborted' >&2"]
+    assert host_lists.failed_probes({"node": like_srun}) == {"node": "srun: Job step aborted"}
 
 
 def test_host_files_of_each_launcher_are_read(tmp_path):
