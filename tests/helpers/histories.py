@@ -24,13 +24,16 @@ class History:
         self.calls, self.expected, self.tried = [], [], set()
         for variant in (0, 1):
             out = command.folder / f"undisturbed-{variant}"
-            jobs.mpiseq(*command.call(out, command.units, variant), cwd=command.folder)
+            assert self.run_here(command.call(out, command.units, variant)) == 0
             self.expected.append({unit: command.result(out, unit) for unit in command.units})
             assert all(self.expected[-1].values())
         self.variant = 0
         """That of the last call which ended well."""
 
     def run(self, words, stop=None):
+        return self.run_here(words, stop)
+
+    def run_here(self, words, stop=None):
         """With `stop`, that signal comes a moment after one of the first lines that the command prints."""
         self.calls.append((stop, *map(str, words)))
         options = {"cwd": self.command.folder, "env": jobs.environment(), "stderr": subprocess.PIPE}

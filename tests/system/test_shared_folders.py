@@ -1,6 +1,7 @@
 """What NFS, Lustre, Cray's DVS and EFA ask of a job, checked on the system calls of its ranks."""
 
 import re
+import sys
 from collections import defaultdict
 
 import pytest
@@ -24,7 +25,9 @@ def traces(small, tmp_path_factory):
     launcher = [*jobs.mpich(3), *traced(calls, folder / "trace")]
     options = ["--sam", "--threads", 1, "--aligner", "bwa-mem", "-o", folder / "out"]
     require("bwa")
-    mpiseq("align", *reads_of(small), *CUTS, *options, launcher=launcher)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(jobs, "MPISEQ", [sys.executable, "-m", "tests.helpers.shared_gather"])
+        mpiseq("align", *reads_of(small), *CUTS, *options, launcher=launcher)
     lines = [(folder / f"trace.{rank}").read_text().splitlines() for rank in range(3)]
     return folder / "out", lines
 
@@ -44,9 +47,9 @@ def test_a_file_that_hosts_share_is_sized_first_and_no_write_is_widened(traces):
     calls = calls_on_outputs(traces)["S.sam"]
     (created, sized), size = calls[:2], (traces[0] / "S.sam").stat().st_size
     assert "O_CREAT" in created[1] and re.search(rf"ftruncate\(.*, {size}\b", sized[1])
-    tasks = [line for _, line in calls[2:] if "openat(" in line]  # Each on whichever rank was free.
-    assert len(tasks) > 1
-    assert all("O_DSYNC" in line and "O_TRUNC" not in line for line in tasks)
+    writers = [(rank, line) for rank, line in calls[2:] if "openat(" in line]
+    assert len({rank for rank, _ in writers}) > 1
+    assert all("O_DSYNC" in line and "O_TRUNC" not in line for _, line in writers)
 
 
 def test_the_host_that_renames_a_file_has_created_it(traces):
