@@ -16,7 +16,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, Literal, NoReturn, TypeVar
+from typing import Any, Literal, NoReturn, Protocol, TypeVar
 
 import numpy as np
 
@@ -50,6 +50,12 @@ class Halted(BaseException):
 
 class RanksLost(Interrupted):
     """Some ranks do not answer, so the job cannot end in good order."""
+
+
+class Attended(Protocol):
+    is_urgent: bool
+
+    def attend(self) -> None: ...
 
 
 def _place_in_tree(rank: int, size: int) -> tuple[int, list[range]]:
@@ -89,6 +95,7 @@ class World:
         )
         self.on_attend: Callable[[], None] = lambda: None
         """Called often, however the main thread waits."""
+        self.services: list[Attended] = []
 
     # Waiting
 
@@ -117,6 +124,8 @@ class World:
 
     def _beat(self) -> None:
         self.on_attend()
+        for service in self.services:
+            service.attend()
         if silent := self._pulse.silent_peers():
             raise RanksLost(
                 f"rank {', '.join(map(str, silent))} gave no sign of life for {self._pulse.timeout:g} s. "
@@ -130,6 +139,8 @@ class World:
             self._alarm.clear()
             self._nap = _SHORTEST_NAP
             self._quiet_since = time.monotonic()
+        elif self.size > 1 and any(service.is_urgent for service in self.services):
+            self._nap = min(self._nap * 1.5, _BRIEF_NAP)
         else:
             is_awaited = (is_awaited or self.is_root) and self.size > 1
             self._nap = min(self._nap * 1.5, self._awaited_nap() if is_awaited else _LONGEST_NAP)

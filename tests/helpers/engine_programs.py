@@ -1,9 +1,12 @@
 """Small jobs that test_engine runs on real ranks."""
 
 import atexit
+import contextlib
 import json
 import sys
+import threading
 import time
+from concurrent.futures import Future
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +16,9 @@ from mpiseq.engine import world
 from mpiseq.engine.checkpoint import FILE_NAME, Ledger
 from mpiseq.engine.options import JobOptions
 from mpiseq.engine.runner import run_job
+from mpiseq.engine.service import Service
 from mpiseq.engine.tasks import Key, Task
+from mpiseq.errors import InputError
 from mpiseq.system import accounts
 
 
@@ -41,6 +46,27 @@ def slow_stream(driver, job):
     driver.run_tasks(tasks(), lambda _: job.world.rank, lambda outcome: runners.append(outcome.result))
     if job.world.is_root:
         (job.out / "result.json").write_text(json.dumps(runners))
+
+
+def service(driver, job):
+    def answer(number, data):
+        if number < 0:
+            raise InputError("below zero")
+        later = Future()
+        threading.Timer(0.01, later.set_result, [[number, len(data), job.world.rank]]).start()
+        return later if number % 2 else [number, len(data), job.world.rank]
+
+    def ask(number):
+        try:
+            return served.call(number % job.world.size, number, bytes(max(0, number) << 16)).result()
+        except InputError as error:
+            return str(error)
+
+    time.sleep(0.2 * job.world.rank)  # Calls may come before the service is there.
+    with contextlib.closing(Service(job.world, answer)) as served:
+        answers = job.world.all_gather(list(job.threads.map(ask, range(-1, 12))))
+    if job.world.is_root:
+        (job.out / "result.json").write_text(json.dumps(answers))
 
 
 def tidy(driver, job):

@@ -32,6 +32,12 @@ def test_a_reader_is_given_no_task_while_others_are_free(tmp_path):
     assert len(runners) == 10 and runners.count(0) <= 2  # Under load, the others may be late to join.
 
 
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_threads_call_any_rank_and_get_its_answer_or_its_error(ranks, tmp_path):
+    expected = ["below zero", *([number, number << 16, number % ranks] for number in range(12))]
+    assert result_of("service", ranks, tmp_path) == [expected] * ranks
+
+
 def test_the_rank_that_ran_a_task_tidies_up_after_it_is_in_the_checkpoint(tmp_path):
     by_rank = result_of("tidy", 3, tmp_path)
     assert all(by_rank) and [was_recorded for own in by_rank for was_recorded in own] == [True] * 20
