@@ -16,7 +16,7 @@ from mpiseq.engine.store import blobs_in
 from mpiseq.engine.tasks import FINISHED, REVISION_OF, Finished, Key
 from mpiseq.errors import InputError, UsageError, cannot_resume
 from mpiseq.options import Settings
-from mpiseq.system import locks
+from mpiseq.system import locks, traffic
 
 FILE_NAME = "checkpoint.jsonl"
 VERSION = 1
@@ -68,7 +68,7 @@ class Ledger:
         self._starts: dict[str, int] = {}
         """Each group's results lie after this offset."""
         self._offset = start
-        with path.open("rb") as lines:
+        with traffic.reader(path, traffic.OUT_READ) as lines:
             lines.seek(start)
             for line in lines:
                 self._apply(_decode(line) or {})
@@ -255,8 +255,9 @@ class Checkpoint(Ledger):
 
     def _write(self, line: bytes) -> None:
         self._offset = self._file.tell()
-        self._file.write(line)
-        self._file.flush()
+        with traffic.waiting(traffic.OUT_WRITTEN, len(line)):
+            self._file.write(line)
+            self._file.flush()
         is_due = time.monotonic() - self._last_sync > _SECONDS_BETWEEN_SYNCS
         if is_due and (self._syncing is None or self._syncing.done()):
             self._begin_sync()

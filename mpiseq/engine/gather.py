@@ -15,7 +15,7 @@ from mpiseq.engine.outputs import JoinedFile, JoinedIndex, Outputs
 from mpiseq.engine.stage import Pipeline, QueuedStage, Results
 from mpiseq.engine.store import Blob
 from mpiseq.engine.tasks import FINISHED, Finished, Key, Outcome, Task
-from mpiseq.system import accounts, folders
+from mpiseq.system import accounts, folders, traffic
 from mpiseq.system.files import partial_path, sync_folder
 
 _MOST_BYTES_PER_TASK = 256 << 20
@@ -90,7 +90,7 @@ class Gather(QueuedStage[Pipeline]):
 
     def _open(self, name: str) -> IO[bytes]:
         descriptor = os.open(partial_path(self.job.out / name), os.O_WRONLY | os.O_DSYNC)
-        return open(descriptor, "wb", buffering=_BYTES_PER_WRITE)
+        return traffic.writer(descriptor, traffic.OUT_WRITTEN, buffer_size=_BYTES_PER_WRITE)
 
     def combine(self, group: str, results: Results, unsaved: list[Any]) -> Iterator[Outcome]:
         out, outputs = self.job.out, self._outputs.pop(group)

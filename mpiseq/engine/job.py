@@ -7,8 +7,8 @@ import resource
 import shutil
 import tempfile
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -20,7 +20,7 @@ from mpiseq.engine.store import Store
 from mpiseq.engine.threads import Threads
 from mpiseq.engine.world import World
 from mpiseq.errors import ResourceError
-from mpiseq.system import accounts, checks, children, folders, heap, launch, resources
+from mpiseq.system import accounts, checks, children, folders, heap, launch, resources, traffic
 from mpiseq.system.budget import Budget, default_memory, default_threads, fair_threads
 from mpiseq.system.node_copies import NodeCopy, Original, node_copy
 
@@ -30,11 +30,18 @@ T = TypeVar("T")
 class Node(NamedTuple):
     """A rank's view of its host."""
 
-    leader: int
-    ranks: int
+    members: list[int]
     fair_threads: int
     cores: set[int]
     """Those of all its ranks."""
+
+    @property
+    def leader(self) -> int:
+        return self.members[0]
+
+    @property
+    def ranks(self) -> int:
+        return len(self.members)
 
 
 class Job:
@@ -52,9 +59,13 @@ class Job:
         """On the root."""
         self.serial_seconds: defaultdict[str, float] = defaultdict(float)
         """On the root: the CPU time of work that one rank did alone, in and between the stages."""
+        self.traffic: defaultdict[str, dict[str, Counter[str]]] = defaultdict(dict)
+        """On the root: bytes by step, host and route. The steps are the stages, and what lies between them."""
         self.sizes: dict[str, Any] = {}
         """On the root: fields of run.json that tell what the job's costs follow."""
         self.hosts, self.node = self._survey_nodes()
+        world.post.on_this_host = set(self.node.members)
+        traffic.set_out(out)
         monitor.set_hosts(self.hosts)
         threads = default_threads(self.node.fair_threads, options.memory or resources.memory_limit())
         self.threads = Threads(world, options.threads or threads)
@@ -84,7 +95,7 @@ class Job:
         def node(view: checks.RankView) -> Node:
             neighbours = [views[rank].cores for rank in members[view.host]]
             threads = fair_threads(view.cores, neighbours, view.quota)
-            return Node(members[view.host][0], len(neighbours), threads, view.cores.union(*neighbours))
+            return Node(members[view.host], threads, view.cores.union(*neighbours))
 
         (own,) = world.deal(lambda: [node(view) for view in views])
         return [view.host for view in views], own
@@ -145,6 +156,7 @@ class Job:
     def metered(self, name: str, total: float | None, unit: str) -> Iterator[Meter]:
         """Show a stage's progress, and time it on every rank. `total` matters on the root."""
         self.note_serial_time(f"before {name}")
+        moved_before = traffic.take().bytes
         start, start_cpu = time.time(), children.cpu_seconds()
         self.threads.take_busy_seconds()
         activity = self.monitor.activity
@@ -158,11 +170,13 @@ class Job:
             yield meter
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
             busy, cpu = self.threads.take_busy_seconds(), children.cpu_seconds() - start_cpu
-            ranks = self.world.gather(
-                RankTime(busy, cpu, peak, self.store.take_bytes_written(), accounts.take())
-            )
+            own = RankTime(busy, cpu, peak, self.store.take_bytes_written(), accounts.take(), *traffic.take())
+            reports = self.world.gather((moved_before, own))
             weight = meter.done
         if history:
+            ranks = [rank for _, rank in reports]
+            self._add_traffic(f"before {name}", [moved for moved, _ in reports])
+            self._add_traffic(name, [rank.traffic for rank in ranks])
             self.serial_seconds[name] += sum(rank.cpu_accounts.get(accounts.SERIAL, 0) for rank in ranks)
             timed = StageTime(
                 start - self.started,
@@ -179,6 +193,15 @@ class Job:
     def note_serial_time(self, step: str) -> None:
         """Close the accounts of a step that lies between stages."""
         self.serial_seconds[step] += accounts.take().get(accounts.SERIAL, 0)
+
+    def note_last_traffic(self) -> None:
+        """All ranks call this together, after the last stage."""
+        self._add_traffic("end", self.world.gather(traffic.take().bytes))
+
+    def _add_traffic(self, step: str, by_rank: Sequence[Mapping[str, int]]) -> None:
+        for host, moved in zip(self.hosts, by_rank, strict=True):
+            if moved:
+                self.traffic[step].setdefault(host, Counter()).update(moved)
 
 
 def stage_on_node(job: Job, files: Sequence[Path]) -> Path:

@@ -1,12 +1,13 @@
 """Messages between ranks, sent and received without ever blocking."""
 
 import pickle
+import time
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from mpiseq.system import accounts
+from mpiseq.system import accounts, traffic
 
 _BULKY_BYTES = 8192
 
@@ -28,6 +29,9 @@ class Post:
         self._sending: list[_Transfer] = []
         self._receiving: list[_Transfer] = []
         self._inboxes: defaultdict[int, deque[tuple[int, Any]]] = defaultdict(deque)
+        self._advanced_at = 0.0
+        self.on_this_host: Container[int] = range(self._comm.size)
+        """Messages to and from any other rank count as traffic."""
 
     def send(self, ranks: Iterable[int], channel: int, message: object) -> None:
         content = b""
@@ -38,6 +42,8 @@ class Post:
             content = content or pickle.dumps((channel, message), pickle.HIGHEST_PROTOCOL)
             # A synchronous send completes only once it is matched, so `settled` means nothing is in flight.
             self._sending.append(_Transfer(self._comm.Issend(content, rank), rank, content))
+            if rank not in self.on_this_host:
+                traffic.count(traffic.SENT, len(content))
 
     def take(self, channel: int) -> tuple[int, Any] | None:
         """The oldest message on a channel, after its sender's rank."""
@@ -50,11 +56,14 @@ class Post:
 
     def advance(self) -> bool:
         """Let MPI make progress. Tells whether anything arrived."""
+        self._count_waiting()
         while (incoming := self._comm.Improbe(status=self._status)) is not None:
             if not self._receiving:  # So far, this poll was like any other.
                 accounts.settle(accounts.POLLING)
             content = bytearray(self._status.Get_count())
             self._receiving.append(_Transfer(incoming.Irecv(content), self._status.source, content))
+            if self._status.source not in self.on_this_host:
+                traffic.count(traffic.RECEIVED, len(content))
         self._sending = [transfer for transfer in self._sending if not transfer.request.Test()]
         unfinished: list[_Transfer] = []
         held_up: set[int] = set()
@@ -68,6 +77,12 @@ class Post:
         arrived = len(unfinished) < len(self._receiving)
         self._receiving = unfinished
         return arrived
+
+    def _count_waiting(self) -> None:
+        """The time for which a message from another host has begun to arrive, and is not yet whole."""
+        before, self._advanced_at = self._advanced_at, time.monotonic()
+        if any(transfer.peer not in self.on_this_host for transfer in self._receiving):
+            traffic.count(traffic.RECEIVED, 0, self._advanced_at - before)
 
     @property
     def in_transit(self) -> bool:

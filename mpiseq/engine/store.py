@@ -16,7 +16,7 @@ from isal.isal_zlib import crc32
 
 from mpiseq.arrays import Bytes
 from mpiseq.errors import DamageError
-from mpiseq.system import folders
+from mpiseq.system import folders, traffic
 from mpiseq.system.files import sync_file, sync_folder
 
 _READ_BYTES = 1 << 20
@@ -83,7 +83,7 @@ class Store:
         """Write at the end of this rank's file of that name. The blobs are durable once the block ends."""
         path = self.group_folder(group) / f"{name}.{self._writer}"
         path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("ab") as file:
+        with traffic.writer(path, traffic.OUT_WRITTEN, "a") as file:
             start = file.tell()
             yield BlobWriter(file, str(path.relative_to(self.folder)))
             sync_file(file)
@@ -125,7 +125,7 @@ class Store:
             with self.open(blobs[of_file[0]]) as file:
                 for place in of_file:
                     blob = blobs[place]
-                    contents[place] = os.pread(file.fileno(), blob["size"], blob["offset"])
+                    contents[place] = traffic.pread(file, blob["size"], blob["offset"])
                     if crc32(contents[place]) != blob["crc32"]:
                         raise self.damage(blob)
         return contents
@@ -136,7 +136,7 @@ class Store:
         if not path.exists():
             folders.look_again(self.folder.parent, self.folder, path.parent)
         try:
-            file = path.open("rb")
+            file = traffic.reader(path, traffic.OUT_READ)
         except FileNotFoundError:
             raise self.damage(blob) from None
         file.seek(blob["offset"])

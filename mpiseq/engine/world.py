@@ -25,7 +25,7 @@ from mpiseq.engine import library
 from mpiseq.engine.post import Post
 from mpiseq.engine.pulse import Pulse
 from mpiseq.errors import DiskFull, Interrupted, MpiseqError, ResourceError, Signalled
-from mpiseq.system import accounts, checks, folders, launch
+from mpiseq.system import accounts, checks, folders, launch, traffic
 
 T = TypeVar("T")
 
@@ -241,7 +241,11 @@ class World:
     def all_to_all_bytes(self, data: U8, send_sizes: I64, receive_sizes: I64) -> U8:
         """Give each rank its stretch of `data`. Returns what all ranks gave this one, end to end."""
         received = np.empty(receive_sizes.sum(), np.uint8)
+        start = time.monotonic()
         self._complete(self._comm.Ialltoallv((data, send_sizes.tolist()), (received, receive_sizes.tolist())))
+        if far := [rank for rank in range(self.size) if rank not in self.post.on_this_host]:
+            traffic.count(traffic.SENT, int(send_sizes[far].sum()))
+            traffic.count(traffic.RECEIVED, int(receive_sizes[far].sum()), time.monotonic() - start)
         return received
 
     @accounts.charged_to(accounts.PER_RANK)

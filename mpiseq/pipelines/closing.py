@@ -45,6 +45,7 @@ def close_out(
     if uploading:
         job.on_root(lambda: _forget_outdated(driver, uploading, names))
         driver.run([uploading], [upload.GROUP])
+    job.note_last_traffic()
     if not job.world.is_root:
         return
     if (job.out / run_json.FILE_NAME).exists():

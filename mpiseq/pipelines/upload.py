@@ -10,7 +10,7 @@ from mpiseq.report import run_json
 from mpiseq.storage import remote
 from mpiseq.storage.object_stores import Status
 from mpiseq.storage.urls import Location
-from mpiseq.system import folders
+from mpiseq.system import folders, traffic
 
 GROUP = "/results"
 
@@ -43,7 +43,11 @@ class Upload(QueuedStage[Pipeline]):
     def run(self, name: str) -> dict[str, Any]:
         folders.look_again(self.job.out)
         try:
-            return self._receipt(name, remote.write_file(self.destination / name, self.job.out / name))
+            size = remote.stat(self.job.out / name).size
+            with traffic.waiting(traffic.UPLOADED, size):
+                copy = remote.write_file(self.destination / name, self.job.out / name)
+            traffic.count(traffic.OUT_READ, size)
+            return self._receipt(name, copy)
         except InputError as error:  # No sample is at fault, so the job ends.
             raise ResourceError(
                 f"{error} The outputs are in {self.job.out}; the same command uploads them."

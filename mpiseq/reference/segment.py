@@ -14,6 +14,7 @@ from mpiseq.errors import ResourceError
 from mpiseq.formats.contigs import alt_names
 from mpiseq.reference import huge_pages
 from mpiseq.reference.layout import MEM2_BLOCK_ROWS, MEM2_HEADER_BYTES, MEM2_SAMPLE_ROWS, part
+from mpiseq.system import traffic
 
 PIECE_BYTES = 8 * huge_pages.HUGE_PAGE
 
@@ -72,7 +73,7 @@ def _size_of(content: bytes | _Extent) -> int:
 
 
 def _read_into(target: memoryview, path: Path, offset: int) -> None:
-    with path.open("rb", buffering=0) as file:
+    with traffic.waiting(traffic.INDEX_READ, len(target)), path.open("rb", buffering=0) as file:
         while target:
             count = os.preadv(file.fileno(), [target], offset)
             if not count:

@@ -60,6 +60,7 @@ def describe_run(
         "samples": described,
         "stages": {name: asdict(stage) for name, stage in job.timings.items()},
         "serial_seconds": job.serial_seconds,
+        "traffic": job.traffic,
         "step_seconds": job.progress.step_seconds,
         **job.sizes,
     }

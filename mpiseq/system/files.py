@@ -4,10 +4,12 @@ import os
 from pathlib import Path
 from typing import IO
 
+from mpiseq.system import traffic
+
 
 def sync_file(file: IO[bytes]) -> None:
     file.flush()
-    os.fsync(file.fileno())
+    traffic.fsync(file)
 
 
 def sync_folder(folder: Path) -> None:

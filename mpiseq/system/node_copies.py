@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from mpiseq.errors import ResourceError
-from mpiseq.system import locks
+from mpiseq.system import locks, traffic
 from mpiseq.system.files import sync_file
 
 _FORMAT_VERSION = 1
@@ -105,7 +105,7 @@ def _is_intact(copy: Path, checksums: dict[str, int]) -> bool:
 
 def _copy(original: Original, draft: Path) -> int:
     host = os.uname().nodename
-    with draft.open("wb") as file:
+    with traffic.writer(draft, traffic.SCRATCH_WRITTEN) as file:
         if os.access(original.path, os.X_OK):
             draft.chmod(0o700)
         checksum = _checksum(original.path, copy_to=file)
@@ -125,7 +125,7 @@ def _copy(original: Original, draft: Path) -> int:
 
 def _checksum(path: Path, copy_to: IO[bytes] | None = None) -> int:
     checksum = 0
-    with path.open("rb") as file:
+    with traffic.reader(path, traffic.INDEX_READ if copy_to else traffic.SCRATCH_READ) as file:
         while block := file.read(_BLOCK_BYTES):
             checksum = zlib.crc32(block, checksum)
             if copy_to:

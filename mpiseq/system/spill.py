@@ -1,20 +1,19 @@
 """Room for more data than memory holds."""
 
-import os
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from mpiseq.arrays import I64, U8
+from mpiseq.system import traffic
 
 
 class SpillFile:
     """A nameless file, which vanishes with its process. One thread appends; then any may read."""
 
     def __init__(self, folder: Path) -> None:
-        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._file = traffic.temporary(folder)
         self.size = 0
 
     def write(self, data: bytes | memoryview) -> None:
@@ -22,7 +21,7 @@ class SpillFile:
 
     def read(self, offset: int, size: int) -> bytes:
         self._file.flush()
-        return os.pread(self._file.fileno(), size, offset)
+        return traffic.pread(self._file, size, offset)
 
     def close(self) -> None:
         self._file.close()

@@ -54,6 +54,21 @@ def test_costs_are_those_of_the_run(three_lanes):
         costs_of(run)
 
 
+def test_run_json_has_each_stages_traffic(three_lanes):
+    run = jobs.run_json(three_lanes)
+    moved = {step: hosts[run["hosts"][0]] for step, hosts in run["traffic"].items()}
+    for name, stage in run["stages"].items():
+        written = sum(rank["traffic"].get("out_written", 0) for rank in stage["ranks"])
+        assert written == moved.get(name, {}).get("out_written", 0)
+        assert written >= sum(rank["stored_bytes"] for rank in stage["ranks"])
+    outputs = sum((three_lanes / name).stat().st_size for name in run["samples"]["S"]["outputs"])
+    stored = sum(rank["stored_bytes"] for stage in run["stages"].values() for rank in stage["ranks"])
+    checkpoint = (three_lanes / FILE_NAME).stat().st_size
+    assert sum(routes.get("out_written", 0) for routes in moved.values()) == outputs + stored + checkpoint
+    assert moved["before align"]["index_read"] > 3 * run["reference_bases"]
+    assert not any("network_sent" in routes for routes in moved.values())
+
+
 def test_run_json_has_task_times_the_start_and_the_peak_of_disk(three_lanes):
     run = jobs.run_json(three_lanes)
     align, costs = run["stages"]["align"], costs_of(run)

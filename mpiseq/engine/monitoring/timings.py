@@ -20,6 +20,10 @@ class RankTime:
     """Added to the intermediate files."""
     cpu_accounts: dict[str, float] = field(default_factory=dict)
     """The parts of `cpu_seconds` that more threads would not shorten, as `system.accounts` names them."""
+    traffic: dict[str, int] = field(default_factory=dict)
+    """Bytes, by the routes that `system.traffic` names."""
+    wait_seconds: dict[str, float] = field(default_factory=dict)
+    """For those bytes, summed over threads."""
 
     def followed_by(self, later: "RankTime") -> "RankTime":
         return RankTime(
@@ -28,6 +32,8 @@ class RankTime:
             later.peak_memory,
             self.stored_bytes + later.stored_bytes,
             dict(Counter(self.cpu_accounts) + Counter(later.cpu_accounts)),
+            dict(Counter(self.traffic) + Counter(later.traffic)),
+            dict(Counter(self.wait_seconds) + Counter(later.wait_seconds)),
         )
 
 

@@ -12,6 +12,7 @@ from xopen import xopen
 from mpiseq.errors import InputError
 from mpiseq.formats import bgzf
 from mpiseq.formats.text import explaining_read_errors
+from mpiseq.system import traffic
 
 LONGEST_LINE = 32 << 20
 
@@ -34,7 +35,7 @@ class ByteRange(NamedTuple):
 
     def batches(self) -> Iterator[bytes]:
         """Its lines, about a megabyte at a time."""
-        with explaining_read_errors(self.path), self.path.open("rb") as file:
+        with explaining_read_errors(self.path), traffic.reader(self.path, traffic.INPUT_READ) as file:
             blocks = self._bgzf_blocks(file) if self.is_bgzf else self._plain_blocks(file)
             batch: list[bytes] = []
             size = line_size = 0
@@ -105,7 +106,11 @@ def byte_ranges(path: Path, text_bytes: int) -> list[ByteRange] | None:
 
 def stream_pieces(path: Path, text_bytes: int) -> Generator[tuple[bytes, int], None, None]:
     """Pieces of about so much text, each with the number of the file's bytes that it took."""
-    with explaining_read_errors(path), path.open("rb") as raw, xopen(raw, "rb", threads=0) as file:
+    with (
+        explaining_read_errors(path),
+        traffic.reader(path, traffic.INPUT_READ) as raw,
+        xopen(raw, "rb", threads=0) as file,
+    ):
         offset = 0
         while text := file.read(text_bytes):
             rest = file.readline(LONGEST_LINE + 1)

@@ -23,6 +23,7 @@ from mpiseq.formats.intervals import CONTIG_STRIDE
 from mpiseq.formats.text import explaining_read_errors
 from mpiseq.formats.vcf import _known_sites
 from mpiseq.formats.vcf.accessions import contig_of_accession
+from mpiseq.system import traffic
 
 _HASHED_BYTES = 16 << 20
 _CONTIG_FIELD = re.compile(r"[<,](ID|length)=([^,>]+)")
@@ -81,7 +82,7 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
             raise InputError(
                 f"{path} is not a regular file. Save the known sites as one, for all ranks to read."
             )
-        with path.open("rb") as file:
+        with traffic.reader(path, traffic.INPUT_READ) as file:
             yield file
 
 

@@ -1,7 +1,6 @@
 """Reading a BAM or CRAM file in byte ranges that need nothing from one another, not even an index."""
 
 import gzip
-import os
 import struct
 import tempfile
 from abc import ABC, abstractmethod
@@ -18,6 +17,7 @@ from mpiseq.errors import InputError
 from mpiseq.formats import bgzf, cram
 from mpiseq.formats.bam.records import Records
 from mpiseq.formats.bam.sam import bam_header_size
+from mpiseq.system import traffic
 from mpiseq.tools import htslib
 from mpiseq.tools.ingesting import _alignments
 from mpiseq.tools.ingesting.alignments import AlignedInput, damaged, primary_bases
@@ -99,7 +99,7 @@ class _BamReader(RangeReader):
     def survey(self, range_bytes: int) -> tuple[list[ByteRange], int]:
         first, size = self._source.first_record >> 16, self._source.size
         packed = unpacked = 1
-        with self._source.path.open("rb") as file:
+        with traffic.reader(self._source.path, traffic.INPUT_READ) as file:
             for place in np.linspace(first, size, _SAMPLED_BLOCKS, endpoint=False, dtype=np.int64).tolist():
                 if (start := _find_block(file, place, size)) is not None:
                     content, end = _read_block(file, start)
@@ -113,7 +113,7 @@ class _BamReader(RangeReader):
     def read(self, part: ByteRange) -> tuple[Records, Extent | None]:
         nothing = Records.concatenate([]), None
         known = part.first_record
-        with self._source.path.open("rb") as file:
+        with traffic.reader(self._source.path, traffic.INPUT_READ) as file:
             first_block = _find_block(file, part.start, part.stop) if known is None else known >> 16
             if first_block is None or first_block >= part.stop:
                 return nothing
@@ -242,9 +242,12 @@ class _CramReader(RangeReader):
         path = self._source.path
         with tempfile.TemporaryDirectory(dir=self._scratch) as name:
             folder = Path(name)
-            with path.open("rb") as file, (folder / "range.cram").open("w+b") as excerpt:
-                excerpt.write(os.pread(file.fileno(), next(cram.containers(file)).start, 0))
-                excerpt.write(os.pread(file.fileno(), part.stop - part.start, part.start) + cram.CRAM_EOF)
+            with (
+                traffic.reader(path, traffic.INPUT_READ) as file,
+                (folder / "range.cram").open("w+b") as excerpt,
+            ):
+                excerpt.write(traffic.pread(file, next(cram.containers(file)).start, 0))
+                excerpt.write(traffic.pread(file, part.stop - part.start, part.start) + cram.CRAM_EOF)
                 found = list(cram.containers(excerpt))
             promised = sum(container.records for container in found)
             if not htslib.run_in_child(self._scratch, _decode, folder, self._fasta):
@@ -274,7 +277,7 @@ class _CramReader(RangeReader):
 
 
 def _containers(source: AlignedInput) -> Iterator[cram.Container]:
-    with source.path.open("rb") as file:
+    with traffic.reader(source.path, traffic.INPUT_READ) as file:
         try:
             yield from cram.containers(file)
         except ValueError as error:
