@@ -5,15 +5,17 @@ import hashlib
 import json
 import os
 import time
-import zlib
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mpiseq.engine.lines import decode, encode
 from mpiseq.engine.store import blobs_in
-from mpiseq.engine.tasks import FINISHED, REVISION_OF, Finished, Key
+from mpiseq.engine.table import ResultTable, stream_and_ordinal
+from mpiseq.engine.tasks import CHUNKED, FINISHED, REVISION_OF, Finished, Key
 from mpiseq.errors import InputError, UsageError, cannot_resume
 from mpiseq.options import Settings
 from mpiseq.system import locks
@@ -24,14 +26,12 @@ VERSION = 1
 _FORMAT = "mpiseq checkpoint"
 # A line is lost only with the root's host, and only costs its task, so lines are made durable in batches.
 _SECONDS_BETWEEN_SYNCS = 5.0
+_DISCARDS_PER_WRITE = 100
 # The ranks of a job that was just killed may take a moment to go.
 SECONDS_TO_WAIT_FOR_LOCK = 2.0
 
 # Its lines do not name the job's stages, as later ones do to tell a new stage from a lost line.
 _FIRST_RELEASES_STAGES = ("align", "duplicates", "sort", "recalibrate", "call", "search", "map", "gather")
-
-_ENCODER = json.JSONEncoder(separators=(",", ":"))
-_BEFORE_CHECKSUM = b',"crc32":'
 
 
 class Basis(NamedTuple):
@@ -54,14 +54,14 @@ class Basis(NamedTuple):
 class Ledger:
     """What a checkpoint file says. Reading one takes no lock, so it is safe beside a running job.
 
-    A finished group's intermediate results leave memory.
+    The results of chunks stay in the file, behind a table. A finished group's intermediate results leave memory.
     """
 
     def __init__(self, path: Path, only: str | None = None, start: int = 0) -> None:
         """With `only`, that group is kept whole, and the file is read from `start` until it has finished."""
         self.path = path
         self._only = only
-        self._results: dict[str, dict[str, dict[str, Any]]] = {}
+        self._results: dict[str, dict[str, dict[str, Any] | ResultTable]] = {}
         self._retired: dict[str, dict[str, int]] = {}
         self._settings: dict[str, dict[str, Settings]] = {}
         self._stages: dict[str, Sequence[str]] = {}
@@ -71,7 +71,7 @@ class Ledger:
         with path.open("rb") as lines:
             lines.seek(start)
             for line in lines:
-                self._apply(_decode(line) or {})
+                self._apply(decode(line) or {}, len(line))
                 self._offset += len(line)
                 if only is not None and self.finished(only):
                     break
@@ -94,11 +94,12 @@ class Ledger:
         return self.results(group, FINISHED[0]).get(FINISHED[1])
 
     def items(self, group: str | None = None) -> list[tuple[Key, Any]]:
-        """Those in memory."""
+        """Those in memory, which the results of chunks are not."""
         return [
             (Key(name, stage, task), result)
             for name in (self._results if group is None else [group])
             for stage, results in self._results.get(name, {}).items()
+            if not isinstance(results, ResultTable)
             for task, result in results.items()
         ]
 
@@ -110,12 +111,13 @@ class Ledger:
             counts.update({stage: len(results) for stage, results in stages.items()})
         return +counts
 
-    def _apply(self, entry: dict[str, Any]) -> None:
+    def _apply(self, entry: dict[str, Any], size: int = 0) -> None:
+        """`size` is that of its line, which starts at the current offset."""
         match entry:
             case {"version": version} if version > VERSION:
                 raise InputError(f"{self.path} was written by a later mpiseq. Upgrade, or use another OUT.")
             case {"done": [group, stage, task], "result": result}:
-                self._results.setdefault(group, {}).setdefault(stage, {})[task] = result
+                self._keep(group, stage, task, result, size)
                 self._starts.setdefault(group, self._offset)
                 if (stage, task) == FINISHED and group != self._only:
                     self._retire(group)
@@ -124,19 +126,36 @@ class Ledger:
                 self._retired.pop(group, None)
                 self._starts.pop(group, None)
             case {"discard": [group, stage, task]}:
-                self._results.get(group, {}).get(stage, {}).pop(task, None)
+                self._drop(group, stage, task)
             case {"stage": [group, stage], "settings": settings}:
                 self._settings.setdefault(group, {})[stage] = settings
                 self._stages[group] = entry.get("of", _FIRST_RELEASES_STAGES)
 
+    def _keep(self, group: str, stage: str, task: str, result: Any, size: int) -> None:
+        stages = self._results.setdefault(group, {})
+        if not stages.get(stage):
+            stages[stage] = ResultTable(self.path) if stage == CHUNKED and stream_and_ordinal(task) else {}
+        results = stages[stage]
+        if isinstance(results, ResultTable):
+            results.add(task, result, self._offset, size)
+        else:
+            results[task] = result
+
+    def _drop(self, group: str, stage: str, task: str) -> None:
+        results = self._results.get(group, {}).get(stage, {})
+        if isinstance(results, ResultTable):
+            results.discard(task)
+        else:
+            results.pop(task, None)
+
     def _retire(self, group: str) -> None:
         stages = self._results[group]
-        with_files = [stage for stage, results in stages.items() if any(map(_has_files, results.values()))]
+        with_files = [stage for stage, results in stages.items() if _has_files(results)]
         self._retired[group] = {stage: len(stages.pop(stage)) for stage in with_files}
 
 
-def _has_files(result: Any) -> bool:
-    return any(blobs_in(result))
+def _has_files(results: Mapping[str, Any]) -> bool:
+    return isinstance(results, ResultTable) or any(blobs_in(results))
 
 
 class Checkpoint(Ledger):
@@ -155,6 +174,7 @@ class Checkpoint(Ledger):
         # On a shared filesystem a sync is slow, and every rank that wants a task would wait for it.
         self._syncer = self._held.enter_context(ThreadPoolExecutor(1, "checkpoint"))
         self._syncing: Future[None] | None = None
+        self._are_chunks_synced = False
         super().__init__(path)
         if self._file.seek(0, os.SEEK_END) == 0:
             self._append({"format": _FORMAT, "version": VERSION})
@@ -163,8 +183,10 @@ class Checkpoint(Ledger):
 
     def record(self, key: Key, result: Any, line: bytes | None = None) -> None:
         """`line` is their `done_line`, if that has been made already."""
-        self._write(line or done_line(key, result))
-        self._apply({"done": key, "result": result})
+        line = line or done_line(key, result)
+        self._write(line)
+        self._apply({"done": key, "result": result}, len(line))
+        self._are_chunks_synced &= key.stage != CHUNKED
         if key[1:] == FINISHED:
             self.sync()
 
@@ -173,9 +195,11 @@ class Checkpoint(Ledger):
 
     def forget(self, group: str, stages: Container[str] | None = None) -> None:
         """The latest first, so that no result is ever left without those that it rests on."""
-        for key, _ in reversed(self.items(group)):
-            if stages is None or key.stage in stages:
-                self.discard(key)
+        for stage, results in reversed(list(self._results.get(group, {}).items())):
+            if stages is None or stage in stages:
+                tasks = iter(results) if isinstance(results, ResultTable) else reversed(list(results))
+                while some := list(islice(tasks, _DISCARDS_PER_WRITE)):
+                    self._append(*({"discard": [group, stage, task]} for task in some))
 
     def agree(self, group: str, bases: Mapping[str, Basis]) -> str | None:
         """Store what each stage rests on, given in running order. Refuses a change under finished work.
@@ -237,6 +261,12 @@ class Checkpoint(Ledger):
     def sync(self) -> None:
         self._begin_sync().result()
 
+    def share_chunks(self) -> None:
+        """Other hosts read the lines of chunks, and are sure to see only what has been synced."""
+        if not self._are_chunks_synced:
+            self.sync()
+            self._are_chunks_synced = True
+
     def _begin_sync(self) -> Future[None]:
         if self._syncing:
             self._syncing.result()  # The kernel reports a failed write only once.
@@ -249,7 +279,7 @@ class Checkpoint(Ledger):
 
     def _append(self, *entries: dict[str, Any]) -> None:
         """In one write, so that a kill leaves all or none."""
-        self._write(b"".join(map(_encode, entries)))
+        self._write(b"".join(map(encode, entries)))
         for entry in entries:
             self._apply(entry)
 
@@ -289,16 +319,4 @@ def _is_revised(stage: str, stored: Mapping[str, Settings], basis: Basis) -> boo
 
 
 def done_line(key: Key, result: Any) -> bytes:
-    return _encode({"done": list(key), "result": result})
-
-
-def _encode(entry: dict[str, Any]) -> bytes:
-    text = _ENCODER.encode(entry).encode()
-    return b"%b%b%d}\n" % (text[:-1], _BEFORE_CHECKSUM, zlib.crc32(text))
-
-
-def _decode(line: bytes) -> dict[str, Any] | None:
-    """None for a line that is torn or damaged. Its task then counts as unfinished."""
-    fields, _, checksum = line.rstrip().rpartition(_BEFORE_CHECKSUM)
-    text = fields + b"}"
-    return json.loads(text) if fields and checksum == b"%d}" % zlib.crc32(text) else None
+    return encode({"done": list(key), "result": result})

@@ -1,12 +1,13 @@
 """The root's side of the task queue: matching offers with free threads, and retrying what failed."""
 
 import time
+from array import array
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from mpiseq.engine.tasks import End, Exhausted, HandOver, Join, Key, Noted, Offer, Outcome
+from mpiseq.engine.tasks import CHUNKED, End, Exhausted, HandOver, Join, Key, Noted, Offer, Outcome
 from mpiseq.engine.world import World
 from mpiseq.errors import ToolError
 
@@ -24,17 +25,24 @@ class Activity:
 
     running: dict[Key, Running] = field(default_factory=dict)
     durations: deque[float] = field(default_factory=lambda: deque(maxlen=_DURATIONS_KEPT))
+    seconds: "array[float]" = field(default_factory=lambda: array("d"))
+    """What each task of the current stage took."""
     finished: dict[Key, float] = field(default_factory=dict)
-    """The seconds that each task of the current stage took."""
+    """The same by key, except for chunks."""
+    slowest: tuple[float, Key] | None = None
     first_finished_at: float | None = None
 
     def begin_stage(self) -> None:
-        self.finished, self.first_finished_at = {}, None
+        self.seconds, self.finished, self.slowest, self.first_finished_at = array("d"), {}, None, None
 
     def note_end(self, outcome: Outcome, seconds: float) -> None:
         self.durations.append(seconds)
         if not outcome.error:
-            self.finished[outcome.key] = seconds
+            self.seconds.append(seconds)
+            if outcome.key.stage != CHUNKED:
+                self.finished[outcome.key] = seconds
+            if not self.slowest or seconds > self.slowest[0]:
+                self.slowest = seconds, outcome.key
             self.first_finished_at = self.first_finished_at or time.time()
 
 

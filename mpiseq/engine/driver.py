@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, cycle
@@ -12,17 +12,20 @@ from typing import Any
 from mpiseq.engine.checkpoint import Basis, Checkpoint, Ledger
 from mpiseq.engine.dispatch import Policy
 from mpiseq.engine.job import Job
+from mpiseq.engine.lines import SavedLines
 from mpiseq.engine.monitoring.progress import Meter
 from mpiseq.engine.queue import ranks_across_hosts, run_tasks
 from mpiseq.engine.stage import CollectiveStage, QueuedStage, Results, Stage
 from mpiseq.engine.store import blobs_in
-from mpiseq.engine.tasks import Endings, Key, Outcome, Stream, Task
+from mpiseq.engine.table import ResultTable
+from mpiseq.engine.tasks import CHUNKED, Endings, Key, Outcome, Stream, Task
 from mpiseq.engine.world import ROOT
 from mpiseq.errors import InputError, MpiseqError, ToolError
 from mpiseq.system import accounts
 
 BAD_INPUT = ("failure", "bad input")
 """Marks a group whose input may be repaired without --restart. Its result is the stage that has yet to pass."""
+_MOST_CHUNKS_PER_CHECK = 64
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,7 @@ class Driver:
         """All ranks call this together. The root's `groups` count."""
         for stage in stages:
             self._stage = stage.name
+            self._share_chunks()
             if isinstance(stage, QueuedStage):
                 self._run_queued(stage, groups)
             elif isinstance(stage, CollectiveStage):
@@ -109,6 +113,10 @@ class Driver:
             for group in self._pending(groups) if self.job.world.is_root else ():
                 if self.checkpoint.results(group, BAD_INPUT[0]).get(BAD_INPUT[1]) == stage.name:
                     self.checkpoint.discard(Key(group, *BAD_INPUT))
+
+    def _share_chunks(self) -> None:
+        if self.job.world.is_root:
+            self.job.threads.run(self.checkpoint.share_chunks)
 
     @accounts.charged_to(accounts.PER_RANK)
     def _run_collective(self, stage: CollectiveStage[Any], pending: Mapping[str, Results]) -> None:
@@ -242,28 +250,40 @@ class Driver:
     def forget_damaged_work(self, groups: Sequence[str]) -> None:
         """Check what the unfinished groups have saved. A task whose files are damaged counts as unfinished."""
         job = self.job
-        results = (
-            [item for group in self._pending(groups) for item in self.checkpoint.items(group)]
-            if job.world.is_root
-            else []
-        )
-        tasks = [Task(key, blobs) for key, result in results if (blobs := list(blobs_in(result)))]
+        self._share_chunks()
+        pending = self._pending(groups) if job.world.is_root else []
+        tasks = [task for group in pending for task in self._checks(group)]
         if not job.world.any(bool(tasks)):
             return
-        damaged: list[Key] = []
+        damaged = 0
+
+        def find_damaged(saved: SavedLines[Any] | dict[str, Any]) -> list[str]:
+            return [
+                name for name, result in saved.items() if not all(map(job.store.is_intact, blobs_in(result)))
+            ]
 
         def on_result(outcome: Outcome) -> None:
-            meter.advance(1, 1)
-            if not outcome.result:
-                damaged.append(outcome.key)
-                self.checkpoint.discard(outcome.key)
+            nonlocal damaged
+            meter.advance(outcome.weight, int(outcome.weight))
+            damaged += len(outcome.result)
+            for name in outcome.result:
+                self.checkpoint.discard(outcome.key._replace(task=name))
 
-        with job.metered("verify", len(tasks), "tasks") as meter:
-            self.run_tasks(tasks, lambda blobs: all(map(job.store.is_intact, blobs)), on_result)
+        with job.metered("verify", sum(task.weight for task in tasks), "tasks") as meter:
+            self.run_tasks(tasks, find_damaged, on_result)
         if damaged:
-            job.progress.warn(
-                f"the files of {len(damaged)} finished tasks are missing or damaged; redoing them."
-            )
+            job.progress.warn(f"the files of {damaged} finished tasks are missing or damaged; redoing them.")
+
+    def _checks(self, group: str) -> Iterator[Task]:
+        """Each has the results of some tasks, by name."""
+        if isinstance(table := self.checkpoint.results(group, CHUNKED), ResultTable):
+            lines, step = table.lines(), min(1 + len(table) // self.job.cores, _MOST_CHUNKS_PER_CHECK)
+            for start in range(0, len(lines), step):
+                some = lines[start : start + step]
+                yield Task(Key(group, CHUNKED, f"from {start}"), some, len(some))
+        for key, result in self.checkpoint.items(group):
+            if any(blobs_in(result)):
+                yield Task(key, {key.task: result})
 
     def free(self, groups: Sequence[str]) -> None:
         """Remove the intermediate files of the root's groups. That takes time by their size, so every rank helps."""

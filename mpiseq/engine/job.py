@@ -170,7 +170,7 @@ class Job:
                 meter.tasks,
                 ranks,
                 weight,
-                task_seconds=TaskTimes.of(activity.finished) if activity.finished else None,
+                task_seconds=TaskTimes.of(activity.seconds, *activity.slowest) if activity.slowest else None,
                 first_result_seconds=activity.first_finished_at and activity.first_finished_at - self.started,
             )
             history.end_stage(timed)

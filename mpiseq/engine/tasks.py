@@ -18,6 +18,8 @@ class Key(NamedTuple):
 REVISION_OF = "the revision of "
 FINISHED = ("gather", "outputs")
 """The stage and task that end a group."""
+CHUNKED = "align"
+"""The stage whose tasks, named STREAM.ORDINAL, are so many that the root keeps no object for each."""
 
 
 class Finished(TypedDict):

@@ -15,7 +15,7 @@ from mpiseq.engine.driver import SavedResults
 from mpiseq.engine.store import Store
 from mpiseq.formats.bam.records import DUPLICATE, Records
 from mpiseq.pipelines.reads.chunks import STREAM, read_stored_blocks, stored_chunks
-from mpiseq.pipelines.reads.stages.duplicates import is_duplicate, stored_verdicts
+from mpiseq.pipelines.reads.verdicts import stored_flags
 from tests.helpers.jobs import TIMEOUT, environment, mpich, records_of
 from tests.helpers.support import pack, require, unpack
 
@@ -43,14 +43,14 @@ def stored_records(out):
     ledger, store = Ledger(out / FILE_NAME), Store(out / "work", "")
     chunks = stored_chunks(SavedResults(ledger, "S"))
     assert ledger.results("S", STREAM)["0"]["reads"] == sum(chunk["counts"]["reads"] for chunk in chunks)
-    batches = []
-    for chunk, bitmap in zip(chunks, stored_verdicts(SavedResults(ledger, "S"))["bitmaps"], strict=True):
+    batches, flags = [], stored_flags(SavedResults(ledger, "S")).load(store)
+    for number, chunk in enumerate(chunks):
         blocks = [
             block for part in ("placed", "unplaced") for block in read_stored_blocks(store, chunk[part])
         ]
         labels = np.concatenate([np.empty(0, np.uint64), *(block.labels for block in blocks)])
         records = Records.concatenate([block.records for block in blocks])
-        records.set_flags(records.flags() | is_duplicate(store.read(bitmap), labels) * np.uint16(DUPLICATE))
+        records.set_flags(records.flags() | flags.is_duplicate(number, labels) * np.uint16(DUPLICATE))
         batches.append(records.take(np.argsort(labels, kind="stable")))
     return Records.concatenate(batches)
 

@@ -2,7 +2,7 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from mpiseq.engine.tasks import Key
@@ -40,9 +40,8 @@ class TaskTimes:
     longest_task: str
 
     @classmethod
-    def of(cls, seconds: Mapping[Key, float]) -> "TaskTimes":
-        slowest = max(seconds, key=seconds.__getitem__)
-        return cls(statistics.median(seconds.values()), seconds[slowest], f"{slowest.group} {slowest.task}")
+    def of(cls, seconds: Sequence[float], longest: float, slowest: Key) -> "TaskTimes":
+        return cls(statistics.median(seconds), longest, f"{slowest.group} {slowest.task}")
 
 
 @dataclass(frozen=True)

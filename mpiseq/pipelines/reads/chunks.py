@@ -1,22 +1,28 @@
 """Aligned chunks as the store holds them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from pathlib import Path
+from typing import Any, TypedDict, overload
 
 import numpy as np
 import zstandard
+from numpy.typing import ArrayLike
 
 from mpiseq.arrays import I64, U32
+from mpiseq.engine.lines import SavedLines
 from mpiseq.engine.stage import Results
 from mpiseq.engine.store import Blob, Store
+from mpiseq.engine.table import ResultTable
+from mpiseq.engine.tasks import CHUNKED
+from mpiseq.engine.world import World
 from mpiseq.formats.bam import records as sam
 from mpiseq.formats.bam.blocks import BLOCK_ROW, BlockError, Labelled, blocks_between, key_range, read_blocks
 from mpiseq.formats.bam.records import Records
 from mpiseq.tools import duplicates
 from mpiseq.tools.regions import GenomeBins
 
-STAGE = "align"
+STAGE = CHUNKED
 STREAM = "stream"
 """Under this name, the source of a lane's chunks says how it ended."""
 
@@ -79,10 +85,100 @@ def chunk_name(lane: int, ordinal: int) -> str:
     return f"{lane}.{ordinal}"
 
 
-def stored_chunks(results: Results) -> list[Any]:
-    """A sample's chunks, as their sink described them, in input order. A chunk's place in this list is its number."""
-    chunks = results[STAGE]
-    return [chunks[name] for name in sorted(chunks, key=lambda name: [int(part) for part in name.split(".")])]
+@dataclass(frozen=True)
+class Numbering:
+    """From a chunk's lane and ordinal to its number. It is small enough to broadcast."""
+
+    firsts: I64
+
+    def __call__(self, lanes: ArrayLike, ordinals: ArrayLike) -> I64:
+        numbers: I64 = self.firsts[np.asarray(lanes)] + np.asarray(ordinals, np.int64)
+        return numbers
+
+
+class Checksums(Mapping[int, int]):
+    """Of a lane's chunks, by ordinal."""
+
+    def __init__(self, ordinals: I64, checksums: I64) -> None:
+        self._by_ordinal = np.full(ordinals.max(initial=-1) + 1, -1, np.int64)
+        self._by_ordinal[ordinals] = checksums
+        self._count = len(ordinals)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[int]:
+        return map(int, np.flatnonzero(self._by_ordinal >= 0))
+
+    def __getitem__(self, ordinal: int) -> int:
+        if not 0 <= ordinal < len(self._by_ordinal) or self._by_ordinal[ordinal] < 0:
+            raise KeyError(ordinal)
+        return int(self._by_ordinal[ordinal])
+
+
+class StoredChunks(Sequence[StoredChunk]):
+    """A sample's chunks in input order, on the root. A chunk's place is its number.
+
+    Figures are at hand. A whole chunk is read from the checkpoint, which is work for the rank that gets its slice.
+    """
+
+    def __init__(self, table: ResultTable) -> None:
+        self._lines: SavedLines[StoredChunk] = table.lines()
+        self._ordinals = table.ordinals
+        self.column, self.share, self.field = table.column, self._lines.share, self._lines.field
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def __iter__(self) -> Iterator[StoredChunk]:
+        return iter(self._lines)
+
+    @overload
+    def __getitem__(self, index: int) -> StoredChunk: ...
+    @overload
+    def __getitem__(self, index: slice) -> SavedLines[StoredChunk]: ...
+    def __getitem__(self, index: int | slice) -> StoredChunk | SavedLines[StoredChunk]:
+        return self._lines[index]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """The sums of their `ReadCounts`."""
+        return {name: int(self.column(f"counts.{name}").sum()) for name in ReadCounts.__annotations__}
+
+    @property
+    def longest_span(self) -> int:
+        return int(self.column("longest_span").max(initial=0))
+
+    @property
+    def has_long_reads(self) -> bool:
+        return bool(self.column("long_reads").any())
+
+    def numbering(self) -> Numbering:
+        """Once all chunks are there."""
+        ordinals = self._ordinals()
+        if any(len(some) != some.max(initial=-1) + 1 for some in ordinals.values()):
+            raise ValueError("chunks have no numbers while some are missing")
+        lengths = [len(ordinals.get(lane, ())) for lane in range(max(ordinals, default=0))]
+        return Numbering(np.cumsum([0, *lengths]))
+
+    def checksums(self, lanes: int) -> list[Checksums]:
+        """For each lane."""
+        found = self._ordinals()
+        ordinals = [found.get(lane, np.empty(0, np.int64)) for lane in range(lanes)]
+        checksums = np.split(self.column("checksum"), np.cumsum([*map(len, ordinals)]))
+        return list(map(Checksums, ordinals, checksums))
+
+
+def stored_chunks(results: Results) -> StoredChunks:
+    """As their sink described them."""
+    table = results[STAGE]
+    return StoredChunks(table if isinstance(table, ResultTable) else ResultTable(Path()))
+
+
+def own_chunks(world: World, results: Results) -> SavedLines[StoredChunk]:
+    """This rank's share, with their `numbers`. All ranks call this together."""
+    chunks = stored_chunks(results)
+    return world.deal(lambda: [chunks.share(rank, world.size) for rank in range(world.size)])[0]
 
 
 @dataclass(frozen=True)

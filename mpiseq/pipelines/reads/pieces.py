@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from mpiseq.arrays import cut_by_size
 from mpiseq.engine.stage import Results
 from mpiseq.engine.store import Blob
@@ -21,13 +19,13 @@ def stored_pieces(results: Results, regions: Sequence[Region]) -> list[Mapping[s
     return [results[STAGE][name] for name in names]
 
 
-def unplaced_runs(results: Results) -> Iterator[tuple[str, list[Blob], int]]:
+def unplaced_runs(results: Results) -> Iterator[tuple[str, Sequence[Blob], int]]:
     """Unplaced records need no sorting, so their pieces come straight from runs of chunks: name, blobs and bytes."""
     chunks = stored_chunks(results)
-    sizes = np.array([chunk["unplaced_bytes"] for chunk in chunks])
+    sizes, blobs = chunks.column("unplaced_bytes"), chunks.field("unplaced")
     for start, stop in cut_by_size(sizes, region_bytes(int(sizes.sum()))):
         if size := int(sizes[start:stop].sum()):
-            yield f"unplaced:{start}-{stop}", [chunk["unplaced"] for chunk in chunks[start:stop]], size
+            yield f"unplaced:{start}-{stop}", blobs[start:stop], size
 
 
 def total(counts: Iterable[Mapping[str, int]]) -> Counter[str]:

@@ -9,9 +9,10 @@ from mpiseq.pipelines import resume
 from mpiseq.pipelines.reads import chunks
 from mpiseq.pipelines.reads.pipeline import possible_names
 from mpiseq.pipelines.reads.stages.call import Call
-from mpiseq.pipelines.reads.stages.duplicates import MarkDuplicates, stored_verdicts
+from mpiseq.pipelines.reads.stages.duplicates import MarkDuplicates
 from mpiseq.pipelines.reads.stages.recalibration import SumErrors, stored_counts
 from mpiseq.pipelines.reads.stages.sort import Sort
+from mpiseq.pipelines.reads.verdicts import stored_verdicts
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,13 @@ def standing_of(out: Path, ledger: Ledger | None, sample: str, lanes: int, bases
     if finished := ledger.finished(sample):
         return Standing(finished["summary"]["counts"]["bases"], is_finished=True)
     results = SavedResults(ledger, sample)
-    counts = [chunk["counts"] for chunk in results[chunks.STAGE].values()]
-    if not counts:
+    stored = chunks.stored_chunks(results)
+    if not stored:
         return Standing(bases)
-    aligned, records = (sum(chunk[name] for chunk in counts) for name in ("bases", "records"))
+    aligned, records = map(stored.counts.__getitem__, ("bases", "records"))
     streamed = results[chunks.STREAM].values()
     are_marked = bool(stored_verdicts(results))
-    if are_marked or (len(streamed) == lanes and sum(lane["chunks"] for lane in streamed) == len(counts)):
+    if are_marked or (len(streamed) == lanes and sum(lane["chunks"] for lane in streamed) == len(stored)):
         bases = aligned
     called = sum(pieces["records"]["count"] for pieces in results[Call.name].values())
     in_order = sum(region["records"] for region in results[Sort.name].values())

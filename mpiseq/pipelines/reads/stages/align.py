@@ -3,7 +3,7 @@
 import contextlib
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,7 @@ from mpiseq.formats.fastq.reads import Chunk, Reads
 from mpiseq.formats.fastq.stream import NoReads, stream_chunks
 from mpiseq.formats.sheet.samples import Lane, ReadGroup
 from mpiseq.options import Settings
-from mpiseq.pipelines.reads.chunks import STAGE, STREAM, AlignedChunk, StreamedLane, chunk_name
+from mpiseq.pipelines.reads.chunks import STAGE, STREAM, AlignedChunk, StreamedLane, chunk_name, stored_chunks
 from mpiseq.pipelines.reads.reference import loaded_index
 from mpiseq.pipelines.reads.shared import ReadsPipeline
 from mpiseq.pipelines.reads.stages.chunking import MakeChunks
@@ -43,7 +43,7 @@ class LaneToRead(NamedTuple):
     number: int
     lane: Lane
     stamp: list[Any]
-    checksums: dict[int, int]
+    checksums: Mapping[int, int]
     """Of the chunks that are aligned, by ordinal."""
     chunks: int | None
     """If an earlier launch read the lane to its end."""
@@ -113,10 +113,7 @@ class Align(MakeChunks, QueuedStage[ReadsPipeline]):
         }
         if all(is_same.values()) and is_finished:
             return
-        checksums: list[dict[int, int]] = [{} for _ in lanes]
-        for name, chunk in results[STAGE].items():
-            number, ordinal = map(int, name.split("."))
-            checksums[number][ordinal] = chunk["checksum"]
+        checksums = stored_chunks(results).checksums(len(lanes))
         for number in stamps:
             count = ended.get(str(number), {}).get("chunks")
             is_aligned = count == len(checksums[number])

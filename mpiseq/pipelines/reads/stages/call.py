@@ -1,6 +1,6 @@
 """Turning each sorted region into its pieces of the outputs."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ from mpiseq.tools.regions import UNCALLED_COST, Region
 class _Source(NamedTuple):
     sample: str
     region: Region | None
-    blobs: list[Blob]
+    blobs: Sequence[Blob]
     inputs: Mapping[str, Any]
     notes: Mapping[str, Any]
     """Those of the sort stage that outlive its file."""

@@ -17,7 +17,6 @@ from mpiseq.options import Settings
 from mpiseq.pipelines.reads import chunks
 from mpiseq.pipelines.reads.chunks import AlignedChunk, StoredChunk, count_reads, stored_chunks
 from mpiseq.pipelines.reads.encodings import Piece, RecordOptions
-from mpiseq.pipelines.reads.pieces import total
 from mpiseq.pipelines.reads.shared import ReadsPipeline
 from mpiseq.pipelines.reads.steps import TemplateStep
 from mpiseq.tools import duplicates
@@ -59,11 +58,9 @@ class MakeChunks(Stage[ReadsPipeline]):
         )
 
     def describe(self, outputs: Outputs, results: Results) -> None:
-        counts = total(chunk["counts"] for chunk in stored_chunks(results))
+        stored = stored_chunks(results)
         read_groups = self.pipeline.samples[outputs.group].read_groups
-        outputs.summary.update(
-            chunks=len(results[self.name]), read_groups=len(read_groups), counts=dict(counts)
-        )
+        outputs.summary.update(chunks=len(stored), read_groups=len(read_groups), counts=stored.counts)
 
 
 def check_nothing_lost(

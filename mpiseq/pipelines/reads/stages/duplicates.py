@@ -1,45 +1,31 @@
 """Finding duplicates across the whole sample. Only signatures travel; no record moves."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mpiseq.arrays import I64, U8, U64, Bool, equal_runs
+from mpiseq.arrays import I64, U8, U64, equal_runs
 from mpiseq.engine.exchange import Parcels, exchange, in_rounds
 from mpiseq.engine.monitoring.progress import Meter
 from mpiseq.engine.outputs import Outputs
 from mpiseq.engine.stage import CollectiveStage, Results
-from mpiseq.engine.store import Blob
 from mpiseq.engine.tasks import Outcome
 from mpiseq.options import Options, option, values
-from mpiseq.pipelines.reads.chunks import STAGE, StoredChunk, stored_chunks
+from mpiseq.pipelines.reads.chunks import own_chunks
 from mpiseq.pipelines.reads.shared import PREPARING, ReadsPipeline
+from mpiseq.pipelines.reads.verdicts import STAGE, TASK, Verdicts, bitmap_edges, stored_verdicts
 from mpiseq.system.spill import Partitions
 from mpiseq.tools import duplicates
 from mpiseq.tools.duplicates import SIGNATURE, Counts, Signatures, format_metrics
 
-_TASK = "all"
 _JUDGE_BYTES_PER_SIGNATURE = 80
-
-
-class Verdicts(TypedDict):
-    counts: list[list[int]]
-    bitmaps: list[Blob]
-    """For each chunk, a bit for each template."""
-
-
-def stored_verdicts(results: Results) -> Verdicts | None:
-    return results[MarkDuplicates.name].get(_TASK)
-
-
-def is_duplicate(bitmap: bytes, templates: U64) -> Bool:
-    bits = np.unpackbits(np.frombuffer(bitmap, np.uint8), bitorder="little")
-    return bits.view(np.bool_)[templates]
+_MOST_BITMAPS = 32
+"""Every rank reads them all."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +41,7 @@ class DuplicateOptions(Options):
 
 
 class MarkDuplicates(CollectiveStage[ReadsPipeline]):
-    name, suffixes = "duplicates", [".markdup.txt"]
+    name, suffixes = STAGE, [".markdup.txt"]
     options: DuplicateOptions
 
     def run(self, groups: Mapping[str, Results]) -> Iterator[Outcome]:
@@ -84,10 +70,11 @@ class MarkDuplicates(CollectiveStage[ReadsPipeline]):
 
     def _mark(self, sample: str, results: Results, meter: Meter) -> Iterator[Outcome]:
         job, world, store = self.job, self.job.world, self.pipeline.chunks
-        own_chunks = dict(world.deal(lambda: list(enumerate(stored_chunks(results)))))
-        examined = world.broadcast(
-            lambda: sum((Counts.from_json(chunk["examined"]) for chunk in results[STAGE].values()), Counts())
-        )
+        share = own_chunks(world, results)
+        own = dict(zip(share.numbers, share, strict=True))
+        counted = world.gather(sum((Counts.from_json(chunk["examined"]) for chunk in own.values()), Counts()))
+        examined, edges = world.broadcast(lambda: (sum(counted, Counts()), bitmap_edges(results)))
+        bytes_each = 1 + int(edges[-1]) // min(world.size, _MOST_BITMAPS)
         total = examined.total()
 
         # Each owner divides its signatures again, so that its threads' judges fit in memory together.
@@ -96,7 +83,7 @@ class MarkDuplicates(CollectiveStage[ReadsPipeline]):
         partition_count = fitting * job.threads.count
 
         def load(number: int) -> Signatures:
-            stored = store.signatures(own_chunks[number], number)
+            stored = store.signatures(own[number], number)
             return duplicates.with_markers(stored) if total.unpaired_reads else stored
 
         def to_owners(batch: list[Signatures]) -> Parcels:
@@ -120,30 +107,31 @@ class MarkDuplicates(CollectiveStage[ReadsPipeline]):
             for found, counts in job.threads.map(judge, range(partition_count)):
                 decided.append(counts)
                 meter.advance(1 / partition_count, total.templates // partition_count)
-                yield _parcels(found, (found >> np.uint64(32)).astype(np.int64) % world.size)
+                chunks, templates = np.divmod(found.astype(np.int64), 1 << 32)
+                owners, bits = np.divmod(8 * edges[chunks] + templates, 8 * bytes_each)
+                yield _parcels(bits, owners)
 
         decided: list[Counts] = []
-        bitmaps = _Bitmaps(own_chunks)
+        bitmap = np.zeros(np.clip(edges[-1] - world.rank * bytes_each, 0, bytes_each), np.uint8)
         with contextlib.closing(
             Partitions(partition_count, job.budget.wave_bytes, job.spill_folder)
         ) as partitions:
             batches = in_rounds(
-                job.threads.map(load, own_chunks), lambda batch: batch.nbytes, job.budget.round_bytes
+                job.threads.map(load, own), lambda batch: batch.nbytes, job.budget.round_bytes
             )
             for parcels in exchange(world, map(to_owners, batches), job.budget.round_bytes):
                 if parcels:
                     job.threads.run(partial(keep, parcels))
             for parcels in exchange(world, verdicts(), job.budget.round_bytes):
-                bitmaps.mark(parcel.view(np.uint64) for parcel in parcels)
-            blobs = job.threads.run(lambda: job.store.append(sample, "duplicates", *bitmaps.by_chunk()))
+                for bits in (parcel.view(np.int64) for parcel in parcels):
+                    np.bitwise_or.at(bitmap, bits >> 3, (1 << (bits & 7)).astype(np.uint8))
+            blobs = job.threads.run(lambda: job.store.append(sample, STAGE, bitmap)) if len(bitmap) else []
 
         shares = world.gather((blobs, sum(decided, Counts())))
         if world.is_root:
             counts = sum((counts for _, counts in shares), examined)
-            in_order = [
-                shares[number % world.size][0][number // world.size] for number in range(len(results[STAGE]))
-            ]
-            yield Outcome(self.key(sample, _TASK), Verdicts(counts=counts.to_json(), bitmaps=in_order))
+            in_order = [blob for blobs, _ in shares for blob in blobs]
+            yield Outcome(self.key(sample, TASK), Verdicts(counts=counts.to_json(), bitmaps=in_order))
 
 
 def _parcels(items: NDArray[Any], destinations: I64) -> Parcels:
@@ -153,21 +141,3 @@ def _parcels(items: NDArray[Any], destinations: I64) -> Parcels:
         int(destinations[start]): [items[start:stop].view(np.uint8)]
         for start, stop in equal_runs(destinations)
     }
-
-
-class _Bitmaps:
-    """A bit for each template of some chunks."""
-
-    def __init__(self, chunks: dict[int, StoredChunk]) -> None:
-        self._numbers = np.array(list(chunks), np.int64)
-        self._starts = np.cumsum([0, *(-(-chunk["counts"]["templates"] // 8) for chunk in chunks.values())])
-        self._bits = np.zeros(self._starts[-1], np.uint8)
-
-    def mark(self, verdicts: Iterable[U64]) -> None:
-        for found in verdicts:
-            chunks, templates = np.divmod(found.astype(np.int64), 1 << 32)
-            places = self._starts[np.searchsorted(self._numbers, chunks)] + (templates >> 3)
-            np.bitwise_or.at(self._bits, places, (1 << (templates & 7)).astype(np.uint8))
-
-    def by_chunk(self) -> list[U8]:
-        return np.split(self._bits, self._starts[1:])[:-1]

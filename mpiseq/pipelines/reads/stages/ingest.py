@@ -242,7 +242,7 @@ class Ingest(MakeChunks, CollectiveStage[ReadsPipeline]):
     def _finish(self, plan: _Plan, tallies: Sequence[_Tally], results: Results) -> Outcome:
         sample = self._sample
         read = sum(tally.records for tally in tallies)
-        stored = sum(chunk["counts"]["records"] for chunk in stored_chunks(results))
+        stored = stored_chunks(results).counts["records"]
         if read != stored:
             raise MpiseqError(
                 f"records of {sample} were lost: {read} were read and {stored} stored. Please report this."

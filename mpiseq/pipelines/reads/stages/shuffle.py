@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from itertools import pairwise, zip_longest
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -12,25 +11,16 @@ from mpiseq.arrays import U8
 from mpiseq.engine.exchange import Parcels, exchange, in_rounds
 from mpiseq.engine.job import Job
 from mpiseq.engine.stage import Results
-from mpiseq.engine.store import Blob, writer_rank
+from mpiseq.engine.store import Blob
 from mpiseq.errors import InputError
 from mpiseq.formats.bam.blocks import Labelled, key_range
 from mpiseq.formats.bam.records import DUPLICATE, Records
-from mpiseq.pipelines.reads.chunks import ChunkStore, stored_chunks
-from mpiseq.pipelines.reads.stages.duplicates import is_duplicate, stored_verdicts
+from mpiseq.pipelines.reads.chunks import ChunkStore, own_chunks
+from mpiseq.pipelines.reads.verdicts import DuplicateFlags, stored_flags
 from mpiseq.tools.regions import Region
 from mpiseq.tools.sorting import Sorter
 
 T = TypeVar("T")
-
-
-class _Source(NamedTuple):
-    """As little of a chunk as a wave needs, since the root has to send one for every chunk."""
-
-    number: int
-    placed: Blob
-    block_table: Blob
-    duplicates: Blob | None
 
 
 class OpenSource(NamedTuple):
@@ -39,31 +29,18 @@ class OpenSource(NamedTuple):
     number: int
     placed: Blob
     block_table: bytes
-    duplicates: bytes
-
-
-def _sources_by_rank(results: Results, ranks: int) -> list[list[_Source]]:
-    """Equal shares, mostly of the chunks that a rank's node wrote and may still have in its cache."""
-    verdicts = stored_verdicts(results)
-    sources = [
-        _Source(
-            number, chunk["placed"], chunk["block_table"], verdicts["bitmaps"][number] if verdicts else None
-        )
-        for number, chunk in enumerate(stored_chunks(results))
-    ]
-    sources.sort(key=lambda source: writer_rank(source.placed))
-    edges = [len(sources) * rank // ranks for rank in range(ranks + 1)]
-    return [sources[start:stop] for start, stop in pairwise(edges)]
+    duplicates: DuplicateFlags | None
 
 
 def open_sources(job: Job, results: Results) -> list[OpenSource]:
     """This rank's share of a sample's chunks."""
-    (sources,) = job.world.deal(partial(_sources_by_rank, results, job.world.size))
-    tables = [source.block_table for source in sources]
-    bitmaps = [source.duplicates for source in sources if source.duplicates]
-    parts = zip_longest(*job.threads.map(job.store.read_all, [tables, bitmaps]), fillvalue=b"")
+    share, stored = own_chunks(job.world, results), job.world.broadcast(lambda: stored_flags(results))
+    flags = job.threads.run(partial(stored.load, job.store)) if stored else None
+    chunks = job.threads.run(lambda: list(share))
+    tables = job.threads.run(lambda: job.store.read_all([chunk["block_table"] for chunk in chunks]))
     return [
-        OpenSource(source.number, source.placed, *own) for source, own in zip(sources, parts, strict=True)
+        OpenSource(number, chunk["placed"], table, flags)
+        for number, chunk, table in zip(share.numbers, chunks, tables, strict=True)
     ]
 
 
@@ -82,7 +59,7 @@ def run_wave(
         batch = store.placed_between(source.placed, source.block_table, key_ranges[0][0], key_ranges[-1][1])
         if source.duplicates and len(batch):
             flags = batch.records.flags()
-            flags[is_duplicate(source.duplicates, batch.labels)] |= DUPLICATE
+            flags[source.duplicates.is_duplicate(source.number, batch.labels)] |= DUPLICATE
             batch.records.set_flags(flags)
         return Labelled(
             batch.records, np.arange(len(batch), dtype=np.uint64) + np.uint64(source.number << 32)

@@ -80,16 +80,16 @@ class Sort(CollectiveStage[ReadsPipeline]):
 
     def _cut_regions(self, results: Results) -> list[Region]:
         """On the root, from what all ranks add up."""
-        pipeline, world, stored = self.pipeline, self.job.world, results[chunks.STAGE].values()
+        pipeline, world, stored = self.pipeline, self.job.world, chunks.stored_chunks(results)
         bins, called = pipeline.chunks.bins, pipeline.scope.called
-        own = world.deal(lambda: [(chunk["bins"], chunk.get("long_reads")) for chunk in stored])
+        own = [(chunk["bins"], chunk.get("long_reads")) for chunk in world.deal(lambda: stored)]
         bin_bytes = world.reduce(self._over_bins([blob for blob, _ in own], np.add), "SUM")
         long_ends = None
-        if world.broadcast(lambda: any(chunk.get("long_reads") for chunk in stored)):
+        if world.broadcast(lambda: stored.has_long_reads):
             long_ends = world.reduce(self._over_bins([blob for _, blob in own if blob], np.maximum), "MAX")
 
         def plan() -> list[Region]:
-            padding = Padding.of(self._padding, max(chunk["longest_span"] for chunk in stored), long_ends)
+            padding = Padding.of(self._padding, stored.longest_span, long_ends)
             called_bins = None if called is None else called.overlapping(bins.spans())
             return plan_regions(bins, bin_bytes, padding, self.options.region_size, called_bins)
 

@@ -35,7 +35,7 @@ class SumBlobs(QueuedStage[ReadsPipeline]):
             yield Task(self.key(group, start), share, len(share))
 
     def run(self, blobs: Sequence[Blob]) -> bytes:
-        return self.add(self.job.store.read_all(blobs))
+        return self.add(self.job.store.read_all(list(blobs)))
 
 
 class AddStatistics(SumBlobs):
@@ -49,8 +49,10 @@ class AddStatistics(SumBlobs):
 
     def blobs(self, sample: str, results: Results) -> Sequence[Blob]:
         """None at all if some pieces were made by a release that did not count."""
-        regions = self.pipeline.regions.get(sample)
-        pieces = stored_pieces(results, regions) if regions else stored_chunks(results)
+        if not (regions := self.pipeline.regions.get(sample)):
+            chunks = stored_chunks(results)
+            return chunks.field("statistics") if chunks.column("statistics").all() else []
+        pieces = stored_pieces(results, regions)
         return (
             [piece["statistics"] for piece in pieces]
             if all("statistics" in piece for piece in pieces)

@@ -47,7 +47,7 @@ class JoinPieces(Part[ReadsPipeline]):
     def describe(self, outputs: Outputs, results: Results) -> None:
         encoding, sample = self.pipeline.encoding, outputs.group
         header = encoding.encode_header(self.pipeline.header(sample))
-        pieces = [chunk["piece"] for chunk in stored_chunks(results)]
+        pieces = list(stored_chunks(results).field("piece"))
         check_nothing_lost(outputs, results, pieces, encoding.options)
         if self.options.merge:
             outputs.joined.append(encoding.file(sample, header, pieces))
