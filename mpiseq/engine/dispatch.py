@@ -1,17 +1,20 @@
 """The root's side of the task queue: matching offers with free threads, and retrying what failed."""
 
+import itertools
 import time
 from array import array
-from collections import deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from mpiseq.engine.tasks import CHUNKED, End, Exhausted, HandOver, Join, Key, Noted, Offer, Outcome
+from mpiseq.engine.tasks import CHUNKED, End, Exhausted, HandOver, Join, Key, Offer, Outcome, Waiting
 from mpiseq.engine.world import World
 from mpiseq.errors import ToolError
 
 _DURATIONS_KEPT = 200
+# How far a task that is near a free thread may jump the queue.
+_OFFERS_PASSED_PER_THREAD = 2
 
 
 class Running(NamedTuple):
@@ -52,12 +55,34 @@ class Policy:
     task_timeout: float | None = None
     on_retry: Callable[[ToolError], None] = lambda error: None
     activity: Activity = field(default_factory=Activity)
-    tidy: Callable[[Any], None] | None = None
-    """Is given a task's payload on the rank that ran it, once the root has dealt with its result."""
     makes_lines: bool = False
     """Whether the rank that ran a task also makes its line for the checkpoint."""
     tasks_at_once: int | None = None
     """On one rank. None allows one for each thread."""
+
+
+class _Offers:
+    """In the order in which they came."""
+
+    def __init__(self) -> None:
+        self._turns = itertools.count()
+        self._open: OrderedDict[int, tuple[Offer, int]] = OrderedDict()
+        self._near: defaultdict[int | None, deque[int]] = defaultdict(deque)
+
+    def __bool__(self) -> bool:
+        return bool(self._open)
+
+    def add(self, offer: Offer, holder: int) -> None:
+        turn = next(self._turns)
+        self._open[turn] = offer, holder
+        self._near[offer.near].append(turn)
+
+    def take(self, rank: int, reach: int) -> tuple[Key, int]:
+        """The first one that is near the rank and within reach, or else the very first. With its holder."""
+        first, near = next(iter(self._open)), self._near[rank]
+        offer, holder = self._open.pop(near[0] if near and near[0] <= first + reach else first)
+        self._near[offer.near].popleft()
+        return offer.key, holder
 
 
 class Dispatcher:
@@ -72,7 +97,9 @@ class Dispatcher:
         self._running = policy.activity.running
         policy.activity.durations.clear()
         self._open_sources = world.size
-        self._offers: deque[tuple[Key, int]] = deque()
+        self._offers = _Offers()
+        self._thread_count = 0
+        self._waiting: set[Key] = set()
         self._to_retry: list[Key] = []
         self._failed_on: dict[Key, list[int]] = {}
         self._free_threads: deque[int] = deque()
@@ -89,30 +116,32 @@ class Dispatcher:
         match message:
             case Outcome():
                 outcome = self._settle(message, sender)
-            case Offer(key):
-                self._offers.append((key, sender))
+            case Waiting(key):
+                self._free_thread(Outcome(key))
+                self._waiting.add(key)
+            case Offer():
+                self._offers.add(message, sender)
                 self._offering.add(sender)
             case Exhausted():
                 self._offering.discard(sender)
                 self._open_sources -= 1
             case Join(threads):
                 self._free_threads.extend([sender] * threads)
+                self._thread_count += threads
         self._match_retries()
         self._match_offers()
         if outcome:
             self._on_outcome(outcome)
-            if self._policy.tidy and not outcome.error:
-                self._world.post.send([sender], self._outbox, Noted(outcome.key))
-        if not (self._open_sources or self._offers or self._to_retry or self._running):
+        if not (self._open_sources or self._offers or self._to_retry or self._running or self._waiting):
             self._world.post.send(range(self._world.size), self._outbox, End())
         return True
 
     def _settle(self, outcome: Outcome, rank: int) -> Outcome | None:
         """None if the task gets another attempt."""
         key, error = outcome.key, outcome.error
-        if running := self._running.pop(key, None):
-            self._free_threads.append(rank)
-            self._policy.activity.note_end(outcome, time.monotonic() - running.since)
+        self._waiting.discard(key)
+        if key in self._running:
+            self._free_thread(outcome)
             if isinstance(error, ToolError):
                 ranks = self._failed_on.setdefault(key, [])
                 ranks.append(rank)
@@ -125,6 +154,11 @@ class Dispatcher:
         if error:
             self._failed_groups.add(key.group)
         return outcome
+
+    def _free_thread(self, outcome: Outcome) -> None:
+        rank, since = self._running.pop(outcome.key)
+        self._free_threads.append(rank)
+        self._policy.activity.note_end(outcome, time.monotonic() - since)
 
     def _match_retries(self) -> None:
         """The rank on which a task failed holds it, and it waits for another rank if there is one."""
@@ -140,7 +174,10 @@ class Dispatcher:
         """A rank that is reading input comes last, so its cores go to the stream while others wait for that."""
         while self._offers and self._free_threads:
             others = (rank for rank in self._free_threads if rank not in self._offering)
-            self._hand_over(*self._offers.popleft(), next(others, self._free_threads[0]))
+            runner = next(others, self._free_threads[0])
+            self._hand_over(
+                *self._offers.take(runner, self._thread_count * _OFFERS_PASSED_PER_THREAD), runner
+            )
 
     def _hand_over(self, key: Key, holder: int, runner: int | None) -> None:
         if key.group in self._failed_groups:

@@ -15,7 +15,7 @@ from mpiseq.engine.job import Job
 from mpiseq.engine.lines import SavedLines
 from mpiseq.engine.monitoring.progress import Meter
 from mpiseq.engine.queue import ranks_across_hosts, run_tasks
-from mpiseq.engine.stage import CollectiveStage, QueuedStage, Results, Stage
+from mpiseq.engine.stage import CollectiveStage, PreparedStage, QueuedStage, Results, Stage
 from mpiseq.engine.store import blobs_in
 from mpiseq.engine.table import ResultTable
 from mpiseq.engine.tasks import CHUNKED, Endings, Key, Outcome, Stream, Task
@@ -105,14 +105,20 @@ class Driver:
         for stage in stages:
             self._stage = stage.name
             self._share_chunks()
+            if isinstance(stage, PreparedStage):
+                pending = self._results_of_unfinished(groups)
+                with accounts.charged_to(accounts.PER_RANK):
+                    stage.prepare(pending)
             if isinstance(stage, QueuedStage):
                 self._run_queued(stage, groups)
             elif isinstance(stage, CollectiveStage):
-                pending = {group: self.results(group) for group in self.unfinished(groups)}
-                self._run_collective(stage, pending)
+                self._run_collective(stage, self._results_of_unfinished(groups))
             for group in self._pending(groups) if self.job.world.is_root else ():
                 if self.checkpoint.results(group, BAD_INPUT[0]).get(BAD_INPUT[1]) == stage.name:
                     self.checkpoint.discard(Key(group, *BAD_INPUT))
+
+    def _results_of_unfinished(self, groups: Sequence[str]) -> dict[str, Results]:
+        return {group: self.results(group) for group in self.unfinished(groups)}
 
     def _share_chunks(self) -> None:
         if self.job.world.is_root:
@@ -150,10 +156,6 @@ class Driver:
                     self._save(outcome)
                 else:
                     unsaved[outcome.key.group].append(outcome.result)
-                if stage.uses_up and outcome.key.task in self.checkpoint.results(
-                    outcome.key.group, stage.uses_up
-                ):
-                    self.checkpoint.discard(outcome.key._replace(stage=stage.uses_up))
                 meter.advance(outcome.weight, stage.count(outcome))
 
         def combine(group: str) -> list[Outcome]:
@@ -168,8 +170,8 @@ class Driver:
                 chain(tasks, chain.from_iterable(stream.read() for stream in streams)) if streams else tasks,
                 stage.run,
                 partial(on_result, meter),
+                on_failure=stage.abandon,
                 task_timeout=job.options.task_timeout if stage.runs_tools else None,
-                tidy=stage.free if stage.uses_up else None,
                 makes_lines=stage.saves_tasks,
                 tasks_at_once=stage.tasks_at_once,
             )
@@ -208,6 +210,7 @@ class Driver:
         source: Iterable[Task | Outcome],
         work: Callable[[Any], Any],
         on_result: Callable[[Outcome], None],
+        on_failure: Callable[[str], None] = lambda group: None,
         **policy: Any,
     ) -> None:
         """Run tasks from every rank's source, saving nothing. A failed task fails its group."""
@@ -218,6 +221,7 @@ class Driver:
                 on_result(outcome)
             else:
                 self._save(outcome)
+                on_failure(outcome.key.group)
 
         def on_retry(error: ToolError) -> None:
             job.monitor.note_failure(error)

@@ -1,25 +1,26 @@
-"""The last stage: joining pieces into the final files, on every rank. Nothing is compressed or parsed again.
+"""The last stage: completing the final files, on every rank. Pieces that are not in place yet are copied there.
 
 NFS caches names, and widens a write to the pages around it, where it would undo another host's. So the root alone
 creates, sizes and renames files, and all write with O_DSYNC, which is never widened.
 """
 
 import os
+import shutil
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from mpiseq.arrays import cut_by_size
+from mpiseq.arrays import cut_by_size, equal_runs
 from mpiseq.engine.outputs import JoinedFile, JoinedIndex, Outputs
 from mpiseq.engine.stage import Pipeline, QueuedStage, Results
-from mpiseq.engine.store import Blob
+from mpiseq.engine.store import Blob, is_in_place, open_shared
 from mpiseq.engine.tasks import FINISHED, Finished, Key, Outcome, Task
-from mpiseq.system import accounts, folders, traffic
+from mpiseq.system import accounts, folders
 from mpiseq.system.files import partial_path, sync_folder
 
 _MOST_BYTES_PER_TASK = 256 << 20
-_BYTES_PER_WRITE = 8 << 20
 
 
 class _Placement(NamedTuple):
@@ -28,6 +29,14 @@ class _Placement(NamedTuple):
     before: bytes
     blobs: Sequence[Blob]
     after: bytes
+
+
+def _give_name(source: Path, path: Path) -> None:
+    """With both names, the pieces outlive a failure from here on. Not every file system allows two."""
+    try:
+        os.link(source, path)
+    except OSError:
+        shutil.move(source, path)
 
 
 class Gather(QueuedStage[Pipeline]):
@@ -42,27 +51,52 @@ class Gather(QueuedStage[Pipeline]):
         outputs = self._outputs[group] = Outputs(group)
         for part in self.pipeline.parts:
             part.describe(outputs, results)
+        grown = {file.name: self._grown_file(file) for file in outputs.joined}
         sizes = {file.name: file.size for file in outputs.joined}
         for name in outputs.names:
             path = partial_path(self.job.out / name)
             path.unlink(missing_ok=True)  # A rank of an earlier launch may still have it open.
-            with path.open("wb") as target:
+            if source := grown.get(name):
+                _give_name(source, path)
+            with path.open("r+b" if source else "wb") as target:
                 target.truncate(sizes.get(name, 0))
         for file in outputs.joined:
             if file.indexed_by:
                 yield Task(self.key(group, file.indexed_by.name), file.indexed_by, weight=0)
         yield Task(self.key(group, "small files"), outputs.whole, weight=0)
         for file in outputs.joined:
-            yield from self._lay_out(group, file)
+            yield from self._lay_out(group, file, has_grown=bool(grown[file.name]))
 
-    def _lay_out(self, group: str, file: JoinedFile) -> Iterator[Task]:
+    def _grown_file(self, file: JoinedFile) -> Path | None:
+        """The one that has its pieces in place. None has, if the header has turned out to be of another size."""
+        placed = [
+            (blob, offset)
+            for blob, offset in zip(file.blobs, file.offsets, strict=False)
+            if is_in_place(blob)
+        ]
+        names = {blob["file"] for blob, _ in placed}
+        is_whole = len(names) == 1 and all(blob["offset"] == offset for blob, offset in placed)
+        return self.job.store.folder / names.pop() if is_whole else None
+
+    def _lay_out(self, group: str, file: JoinedFile, has_grown: bool) -> Iterator[Task]:
         """The first task writes the header too, and the last one the end."""
-        sizes = np.array([blob["size"] for blob in file.blobs], np.int64)
-        offsets = [0, *(len(file.header) + np.cumsum(sizes)).tolist()]
-        share = min(_MOST_BYTES_PER_TASK, 1 + offsets[-1] // self.job.cores)
-        for start, stop in list(cut_by_size(sizes, share)) or [(0, 0)]:
-            before, after = file.header * (start == 0), file.end * (stop == len(sizes))
-            placement = _Placement(file.name, offsets[start], before, file.blobs[start:stop], after)
+        offsets, count = file.offsets, len(file.blobs)
+        is_there = np.array([has_grown and is_in_place(blob) for blob in file.blobs], np.bool_)
+        sizes, share = np.diff(offsets), min(_MOST_BYTES_PER_TASK, 1 + offsets[-1] // self.job.cores)
+        runs = [
+            (first + start, first + stop)
+            for first, last in equal_runs(is_there)
+            if not is_there[first]
+            for start, stop in cut_by_size(sizes[first:last], share)
+        ]
+        runs = (
+            [(0, 0)] * (not count or bool(is_there[0])) + runs + [(count, count)] * bool(is_there[-1:].any())
+        )
+        for start, stop in runs:
+            before, after = file.header * (start == 0), file.end * (stop == count)
+            placement = _Placement(
+                file.name, offsets[start] - len(before), before, file.blobs[start:stop], after
+            )
             yield Task(
                 self.key(group, f"{file.name} {start}-{stop}"), placement, offsets[stop] - offsets[start]
             )
@@ -89,8 +123,7 @@ class Gather(QueuedStage[Pipeline]):
             target.write(placement.after)
 
     def _open(self, name: str) -> IO[bytes]:
-        descriptor = os.open(partial_path(self.job.out / name), os.O_WRONLY | os.O_DSYNC)
-        return traffic.writer(descriptor, traffic.OUT_WRITTEN, buffer_size=_BYTES_PER_WRITE)
+        return open_shared(partial_path(self.job.out / name))
 
     def combine(self, group: str, results: Results, unsaved: list[Any]) -> Iterator[Outcome]:
         out, outputs = self.job.out, self._outputs.pop(group)
@@ -99,6 +132,7 @@ class Gather(QueuedStage[Pipeline]):
             os.utime(partial_path(out / name))
         for name in outputs.names:
             partial_path(out / name).replace(out / name)
+            partial_path(out / name).unlink(missing_ok=True)  # It stays if both were names of one file.
         sync_folder(out)
         sizes = {name: (out / name).stat().st_size for name in [*outputs.present, *outputs.names]}
         yield Outcome(Key(group, *FINISHED), Finished(outputs=sizes, summary=outputs.summary))

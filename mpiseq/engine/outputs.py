@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from mpiseq.engine.store import Blob
@@ -22,8 +23,13 @@ class JoinedFile(NamedTuple):
     indexed_by: JoinedIndex | None = None
 
     @property
+    def offsets(self) -> list[int]:
+        """Of each blob, and then of the end."""
+        return list(accumulate((blob["size"] for blob in self.blobs), initial=len(self.header)))
+
+    @property
     def size(self) -> int:
-        return len(self.header) + sum(blob["size"] for blob in self.blobs) + len(self.end)
+        return self.offsets[-1] + len(self.end)
 
 
 @dataclass

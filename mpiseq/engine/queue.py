@@ -16,7 +16,7 @@ from typing import Any
 
 from mpiseq.engine.checkpoint import done_line
 from mpiseq.engine.dispatch import Dispatcher, Policy
-from mpiseq.engine.tasks import End, Exhausted, HandOver, Join, Key, Noted, Offer, Outcome, Task
+from mpiseq.engine.tasks import End, Exhausted, HandOver, Join, Key, Offer, Outcome, Task, Waiting
 from mpiseq.engine.threads import Threads
 from mpiseq.engine.world import ROOT, World
 from mpiseq.errors import Interrupted, MpiseqError, ToolError
@@ -47,7 +47,7 @@ def run_tasks(
 
     A list is offered at once. Any other source is read in a thread of its own, only a few tasks ahead of
     demand. A task that raises ToolError is retried. The root calls `on_outcome` when a task has ended for good;
-    after an error, its group's waiting tasks are dropped.
+    after an error, its group's waiting tasks are dropped. If `work` returns a future, its thread takes another task.
     """
     to_root, to_worker = world.new_channel(), world.new_channel()
     dispatcher = Dispatcher(world, to_root, to_worker, on_outcome, policy) if world.is_root else None
@@ -63,8 +63,6 @@ def run_tasks(
             world.attend()
         else:
             world.idle(is_awaited=worker.has_offers)
-    for tidying in worker.tidying:
-        world.wait(tidying)
 
 
 @dataclass
@@ -85,16 +83,13 @@ class _Worker:
         policy: Policy,
     ) -> None:
         self.ended = False
-        self.tidying: list[Future[None]] = []
         self._world = world
         self._threads = threads
         self._outbox = outbox
         self._inbox = inbox
         self._work = work
         self._timeout = policy.task_timeout
-        self._tidy = policy.tidy
         self._makes_lines = policy.makes_lines
-        self._untidy: dict[Key, Task] = {}
         self._sending_account = world.own_account
         self._offered: dict[Key, Task] = {}
         self._failed: dict[Key, Task] = {}
@@ -126,7 +121,7 @@ class _Worker:
                 raise news
             if isinstance(news, Task):
                 self._offered[news.key] = news
-                news = Offer(news.key)
+                news = Offer(news.key, news.near)
             post.send([ROOT], self._outbox, news)
             accounts.settle(self._sending_account if isinstance(news, Offer) else accounts.PER_RANK)
         letter = post.take(self._inbox)
@@ -139,10 +134,6 @@ class _Worker:
                 accounts.settle(self._sending_account)
             case Task() as task:
                 self._threads.submit(partial(self._run, task))
-                accounts.settle(accounts.PER_RANK)
-            case Noted(key) if self._tidy and key in self._untidy:
-                payload = self._untidy.pop(key).payload
-                self.tidying.append(self._threads.submit(partial(self._tidy, payload)))
                 accounts.settle(accounts.PER_RANK)
             case End():
                 self.ended = True
@@ -183,15 +174,25 @@ class _Worker:
         attempt = self._attempts[threading.get_ident()] = _Attempt(task.key, time.monotonic())
         try:
             result = self._work(task.payload)
-            line = done_line(task.key, result) if self._makes_lines else None
-            outcome = Outcome(task.key, result, weight=task.weight, line=line, ran=True)
-            if self._tidy:
-                self._untidy[task.key] = task
         except BaseException as error:  # A panic in native code is no Exception.
             if isinstance(error, ToolError):
                 cause = f"it exceeded --task-timeout of {self._timeout:g} s, so " if attempt.timed_out else ""
                 error.args = (f"{self._name(task.key)}: {cause}{error}",)
                 self._failed[task.key] = task
-            outcome = Outcome(task.key, error=self._world.explain(error))
-        del self._attempts[threading.get_ident()]
-        self._tell(outcome)
+            self._tell(Outcome(task.key, error=self._world.explain(error)))
+            return
+        finally:
+            del self._attempts[threading.get_ident()]
+        if isinstance(result, Future):
+            self._tell(Waiting(task.key))
+            result.add_done_callback(lambda done: self._end(task.key, task.weight, done.result))
+        else:
+            self._end(task.key, task.weight, lambda: result)
+
+    def _end(self, key: Key, weight: float, get_result: Callable[[], Any]) -> None:
+        try:
+            result = get_result()
+            line = done_line(key, result) if self._makes_lines else None
+            self._tell(Outcome(key, result, weight=weight, line=line, ran=True))
+        except BaseException as error:
+            self._tell(Outcome(key, error=self._world.explain(error)))

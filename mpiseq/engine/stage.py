@@ -109,8 +109,6 @@ class QueuedStage(Stage[P]):
     """If so, each result is JSON and is never made twice. If not, `combine` gets them."""
     runs_tools: ClassVar[bool] = True
     """`--task-timeout` is not meant for tasks that only move data."""
-    uses_up: ClassVar[str | None] = None
-    """An earlier stage. Once a task is saved, that stage's task of the same name is forgotten, and `free` is called."""
     tasks_at_once: int | None = None
     """On one rank. None allows one for each thread."""
 
@@ -120,7 +118,7 @@ class QueuedStage(Stage[P]):
 
     @abstractmethod
     def run(self, payload: Any, /) -> Any:
-        """In any thread of any rank. None says that there was nothing to do."""
+        """In any thread of any rank. None says that there was nothing to do, and a future that it has only to wait."""
 
     def combine(self, group: str, results: Results, unsaved: list[Any]) -> Iterable[Outcome]:
         """On the root, when all tasks have ended: what else is to be saved."""
@@ -138,8 +136,15 @@ class QueuedStage(Stage[P]):
         """The units that a task handled."""
         return int(outcome.weight)
 
-    def free(self, payload: Any, /) -> None:
-        """On the rank that ran the task."""
+    def abandon(self, group: str) -> None:
+        """On the root: a task has failed for good, so none of its group may go on waiting for it."""
+
+
+class PreparedStage(QueuedStage[P]):
+    """All ranks do something in step before its tasks are planned."""
+
+    @abstractmethod
+    def prepare(self, groups: Mapping[str, Results]) -> None: ...
 
 
 class CollectiveStage(Stage[P]):
@@ -168,6 +173,9 @@ class Pipeline:
     def __init__(self, job: Job, chosen: Chosen, stages: Stages = ()) -> None:
         self.job, self.chosen = job, chosen
         self.stages = [kind(self) for kind in stages]
+
+    def stage(self, kind: type[T]) -> T:
+        return next(stage for stage in self.stages if isinstance(stage, kind))
 
     @property
     def parts(self) -> list[Part[Any]]:

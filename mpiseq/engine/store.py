@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import IO, Any, TypedDict
+from typing import IO, Any, Protocol, TypedDict
 
 import numpy as np
 from isal.isal_zlib import crc32
@@ -20,6 +20,8 @@ from mpiseq.system import folders, traffic
 from mpiseq.system.files import sync_file, sync_folder
 
 _READ_BYTES = 1 << 20
+_BYTES_PER_SHARED_WRITE = 8 << 20
+_OUTPUT = "output"
 
 
 class Blob(TypedDict):
@@ -40,8 +42,21 @@ def blobs_in(result: Any) -> Iterator[Blob]:
             yield from blobs_in(value)
 
 
-def writer_rank(blob: Blob) -> int:
-    return int(blob["file"].rpartition("-")[2])
+def is_in_place(blob: Blob) -> bool:
+    """Whether it lies in an output that is growing, at the offset that it was given."""
+    return f"/{_OUTPUT}" in blob["file"]
+
+
+def open_shared(path: Path) -> IO[bytes]:
+    """For writing beside other hosts. NFS widens a write to the pages around it, except under O_DSYNC."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_DSYNC)
+    return traffic.writer(descriptor, traffic.OUT_WRITTEN, buffer_size=_BYTES_PER_SHARED_WRITE)
+
+
+class BlobSink(Protocol):
+    def write(self, data: Bytes) -> None: ...
+
+    def end_blob(self) -> Blob: ...
 
 
 class BlobWriter:
@@ -91,6 +106,23 @@ class Store:
         if start == 0:
             sync_folder(path.parent)
 
+    def begin_output(self, group: str, suffix: str) -> str:
+        """On the root: an empty file, into which all ranks write. Those of earlier launches go."""
+        folder = self.group_folder(group)
+        folder.mkdir(parents=True, exist_ok=True)
+        for old in folder.glob(f"{_OUTPUT}{suffix}.*"):
+            old.unlink()
+        path = folder / f"{_OUTPUT}{suffix}.{self._writer}"
+        path.touch()
+        sync_folder(folder)
+        return str(path.relative_to(self.folder))
+
+    def write_in_place(self, blob: Blob, data: bytes | bytearray) -> None:
+        with open_shared(self._path_in_view(blob)) as file:
+            file.seek(blob["offset"])
+            file.write(data)
+        self._sizes_written.append(len(data))
+
     def take_bytes_written(self) -> int:
         """Since the last call."""
         return sum(self._sizes_written.popleft() for _ in range(len(self._sizes_written)))
@@ -132,15 +164,18 @@ class Store:
 
     def open(self, blob: Blob) -> IO[bytes]:
         """The blob's file, at the blob's start, for content that carries its own checksums."""
-        path = self.folder / blob["file"]
-        if not path.exists():
-            folders.look_again(self.folder.parent, self.folder, path.parent)
         try:
-            file = traffic.reader(path, traffic.OUT_READ)
+            file = traffic.reader(self._path_in_view(blob), traffic.OUT_READ)
         except FileNotFoundError:
             raise self.damage(blob) from None
         file.seek(blob["offset"])
         return file
+
+    def _path_in_view(self, blob: Blob) -> Path:
+        path = self.folder / blob["file"]
+        if not path.exists():
+            folders.look_again(self.folder.parent, self.folder, path.parent)
+        return path
 
     def is_intact(self, blob: Blob) -> bool:
         try:
@@ -153,10 +188,6 @@ class Store:
             f"the intermediate file {self.folder / blob['file']} is missing or damaged. "
             "The same command redoes the work behind it."
         )
-
-    def remove(self, blob: Blob) -> None:
-        """Remove the whole file that holds a blob."""
-        (self.folder / blob["file"]).unlink(missing_ok=True)
 
     def remove_group(self, group: str) -> None:
         shutil.rmtree(self.group_folder(group), ignore_errors=True)

@@ -1,7 +1,8 @@
 """What the task queue carries."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, NamedTuple, TypedDict
 
 from mpiseq.errors import MpiseqError
@@ -38,6 +39,15 @@ class Task:
     payload: Any
     weight: float = 1
     """Its part of the stage's progress."""
+    near: int | None = None
+    """The rank that should run it, unless that keeps another idle."""
+
+
+def heavy_ones_early(tasks: Sequence[Task], cores: int) -> list[Task]:
+    """In an order that makes them end in about the order given, if their times follow their weights."""
+    ends = accumulate(task.weight for task in tasks)
+    starts = [end - task.weight * cores for task, end in zip(tasks, ends, strict=True)]
+    return [tasks[place] for place in sorted(range(len(tasks)), key=starts.__getitem__)]
 
 
 @dataclass(frozen=True)
@@ -76,6 +86,14 @@ class Join:
 @dataclass(frozen=True)
 class Offer:
     key: Key
+    near: int | None = None
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """A task needs its thread no more, and will end later."""
+
+    key: Key
 
 
 @dataclass(frozen=True)
@@ -91,13 +109,6 @@ class HandOver:
     key: Key
     to: int | None
     """None drops the task."""
-
-
-@dataclass(frozen=True)
-class Noted:
-    """The root has dealt with the result of a task that this rank ran."""
-
-    key: Key
 
 
 @dataclass(frozen=True)

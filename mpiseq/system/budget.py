@@ -22,8 +22,26 @@ class Budget:
 
     @property
     def wave_bytes(self) -> int:
-        """What a rank may collect in a wave. The ceiling bounds the work that a failure costs."""
+        """What a rank's threads may collect to sort or join, before it goes to disk."""
         return min(self._working // 4, 1024 * MIB)
+
+    @property
+    def run_bytes(self) -> int:
+        """What the owner of stripes collects before it sorts and compresses them."""
+        return min(self._working // 16, 128 * MIB)
+
+    @property
+    def parcel_bytes(self) -> int:
+        """What a rank collects for those owners, and as much again that is on its way to them."""
+        return min(self._working // 32, 64 * MIB)
+
+    def shelf_bytes(self, threads: int) -> int:
+        """For compressed records, from aligning until they are called."""
+        return max(self._working // 16, (self.memory - threads * SMALLEST_HONOURED_MEMORY) // 2)
+
+    def waiting_bytes(self, threads: int) -> int:
+        """For pieces of outputs that wait for their offsets. The ceiling bounds the work that a failure costs."""
+        return min(self._working // 5, threads * 128 * MIB)
 
     @property
     def round_bytes(self) -> int:

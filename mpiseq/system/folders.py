@@ -34,13 +34,14 @@ def disk_of(folder: Path) -> Disk:
     return Disk(folder, is_writable, free, size, _filesystem(nearest))
 
 
-def bytes_in(folder: Path) -> int:
-    """Of all files under it. 0 if it does not exist."""
+def bytes_in(folder: Path, with_linked: bool = True) -> int:
+    """Of the files under it, or of those that have no second name. 0 if it does not exist."""
     total = 0
     for parent, _, names in os.walk(folder):
         for name in names:
             with contextlib.suppress(OSError):
-                total += Path(parent, name).lstat().st_size
+                status = Path(parent, name).lstat()
+                total += status.st_size * (with_linked or status.st_nlink == 1)
     return total
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from io import BytesIO
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -55,7 +55,7 @@ class _Run:
 
 
 class Sorter:
-    """Add batches, whose labels must be unique; call `finish`; then read any ranges, from any threads."""
+    """Add batches; call `finish`; then read any ranges, from any threads. Ties stay in the order added."""
 
     def __init__(self, memory_bytes: int, folder: Path) -> None:
         self._memory_bytes = memory_bytes
@@ -114,11 +114,12 @@ def _merge(runs: Sequence[Iterator[Labelled]]) -> Iterator[Labelled]:
     heads = [head for run in runs if (head := _next_head(run))]
     while heads:
         # Nothing that is still on disk can come before the earliest of the heads' last records.
-        key, label = min((head.keys[-1], head.batch.labels[-1]) for head in heads)
+        key, label, earliest = min((head.keys[-1], head.batch.labels[-1], n) for n, head in enumerate(heads))
         ready, remaining = [], []
-        for batch, keys, rest in heads:
+        for number, (batch, keys, rest) in enumerate(heads):
             start, stop = key_range(keys, int(key), int(key) + 1)
-            count = start + int(np.searchsorted(batch.labels[start:stop], label, "right"))
+            ties: Literal["left", "right"] = "right" if number <= earliest else "left"
+            count = start + int(np.searchsorted(batch.labels[start:stop], label, ties))
             ready.append(batch.slice(0, count))
             if count < len(batch):
                 remaining.append(_Head(batch.slice(count, len(batch)), keys[count:], rest))

@@ -13,7 +13,6 @@ import numpy as np
 
 from mpiseq.engine import exchange as all_to_all
 from mpiseq.engine import world
-from mpiseq.engine.checkpoint import FILE_NAME, Ledger
 from mpiseq.engine.options import JobOptions
 from mpiseq.engine.runner import run_job
 from mpiseq.engine.service import Service
@@ -69,23 +68,19 @@ def service(driver, job):
         (job.out / "result.json").write_text(json.dumps(answers))
 
 
-def tidy(driver, job):
+def waiting(driver, job):
+    """Each task ends only once the next has run, so on one thread none may keep it."""
+    ends = [Future() for _ in range(6)]
+
     def work(number):
-        time.sleep(0.02)
-        return job.world.rank
+        if number:
+            ends[number - 1].set_result(number - 1)
+        return ends[number] if number < 5 else number
 
-    def on_result(outcome):
-        time.sleep(0.02)
-        driver.checkpoint.record(outcome.key, outcome.result)
-
-    def note(number):
-        tidied.append(Ledger(job.out / FILE_NAME).results("g", "s").get(str(number)) == job.world.rank)
-
-    tidied = []
-    tasks = [Task(Key("g", "s", str(number)), number) for number in range(20 if job.world.is_root else 0)]
-    driver.run_tasks(tasks, work, on_result, tidy=note)
-    if by_rank := job.world.gather(tidied):
-        (job.out / "result.json").write_text(json.dumps(by_rank))
+    results = []
+    tasks = [Task(Key("g", "s", str(number)), number) for number in range(6)]
+    driver.run_tasks(tasks, work, lambda outcome: results.append(outcome.result), tasks_at_once=1)
+    (job.out / "result.json").write_text(json.dumps(results))
 
 
 def accounting(driver, job):

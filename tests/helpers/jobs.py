@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
 import pysam
@@ -22,11 +23,11 @@ MPISEQ = [sys.executable, "-m", "mpiseq"]
 ROOT = Path(__file__).parents[2]
 TIMEOUT = 300
 
-# Small enough for at least 20 chunks, 20 regions and 3 waves on the sets with 2 million bases or more.
+# Small enough for at least 20 chunks, 20 regions and many runs on the sets with 2 million bases or more.
 FINE_CUTS = ["--chunk-bases", "100k", "--region-size", "5k", "--memory", "4M"]
 # The same on the fixture `excerpt`.
 EXCERPT_CUTS = ["--chunk-bases", "50k", "--region-size", "2k", "--memory", "4M"]
-# 15 chunks, 14 regions and several waves on the fixture `small`.
+# 15 chunks, 14 regions and several runs on the fixture `small`.
 CUTS = ("--chunk-bases", "100k", "--region-size", "4k", "--memory", "4M")
 
 MPICH, OPEN_MPI = {}, {"MPI4PY_LIBMPI": "libmpi.so.40", "OMPI_MCA_pml": "ob1"}
@@ -124,6 +125,14 @@ def with_other(words, flag, value):
 
 def run_json(out):
     return json.loads((out / "run.json").read_text())
+
+
+def traffic(out, *steps):
+    """Bytes by route, over all hosts, in these steps or in all."""
+    moved = run_json(out)["traffic"]
+    return sum(
+        (Counter(routes) for step in steps or moved for routes in moved.get(step, {}).values()), Counter()
+    )
 
 
 def records_of(path):

@@ -67,6 +67,6 @@ class SetFlag(TemplateStep):
 if __name__ == "__main__":
     GERMLINE[0] = GERMLINE[0].with_steps(NoteReads, SetFlag)
     GERMLINE.insert(1, CountLetter)
-    if os.environ.get("NO_PADDING"):  # An earlier caller, whose job ends once all is sorted.
-        CallVariants.revision, CallVariants.padding, CallVariants.run = 0, lambda *_: 0, None
+    if os.environ.get("NO_PADDING"):  # An earlier caller, whose job ends once all is called.
+        CallVariants.revision, CallVariants.padding, CallVariants.describe = 0, lambda *_: 0, None
     cli.main()

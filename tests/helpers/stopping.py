@@ -15,8 +15,8 @@ STAGES = ["align", "duplicates", "sort", "call", "gather"]
 def wait_until_in(stage, out, job):
     """Returns once the stage has started and, if it has many tasks, finished some."""
     jobs.wait_for(lambda: f"{stage}: started" in jobs.log_of(out), job)
-    if stage in ("align", "sort", "call"):
-        jobs.wait_for(lambda: finished_tasks(out, stage) >= 3, job)
+    if saved_as := {"align": "align", "count": "sort", "call": "call"}.get(stage):
+        jobs.wait_for(lambda: finished_tasks(out, saved_as) >= 3, job)
 
 
 def kill_in(stage, arguments, out, launcher, victim=1):

@@ -38,9 +38,8 @@ def test_threads_call_any_rank_and_get_its_answer_or_its_error(ranks, tmp_path):
     assert result_of("service", ranks, tmp_path) == [expected] * ranks
 
 
-def test_the_rank_that_ran_a_task_tidies_up_after_it_is_in_the_checkpoint(tmp_path):
-    by_rank = result_of("tidy", 3, tmp_path)
-    assert all(by_rank) and [was_recorded for own in by_rank for was_recorded in own] == [True] * 20
+def test_a_task_that_only_waits_frees_its_thread(tmp_path):
+    assert result_of("waiting", 1, tmp_path) == list(range(6))
 
 
 def test_only_what_one_rank_does_alone_counts_as_serial(tmp_path):

@@ -46,11 +46,11 @@ def test_resume_after_kill_redoes_only_unfinished_tasks(
     assert result(out) == result(finished_run(folder, *EXCERPT_CUTS))
     run = run_json(out)
     sample = run["samples"]["S"]
-    assert sample["chunks"] >= 20 and sample["regions"] >= 20 and sample["waves"] >= 3
+    assert sample["chunks"] >= 20 and sample["regions"] >= 20
     redone = {name: run["stages"].get(name, {"tasks": 0})["tasks"] for name in STAGES}
     assert redone["align"] == sample["chunks"] - done["align"]
     assert redone["call"] == finished_tasks(out, "call") - done["call"]
-    assert redone["sort"] <= sample["regions"] - max(done["sort"], done["call"] - 1)
+    assert stage != "gather" or "replay" not in run["stages"]
     assert bool(redone["duplicates"]) != bool(done["duplicates"])
     assert not (out / "work").exists()
     assert not list(out.glob(".*"))

@@ -92,9 +92,8 @@ def test_same_answer_at_any_rank_count(ranks, launcher, excerpt, finished_run, t
     run = run_json(tmp_path)
     assert run["ranks"] == ranks
     assert run["versions"]["mpi"].startswith("MPICH" if launcher is jobs.mpich else "Open MPI")
-    assert all(
-        run["samples"]["S"][unit] >= least for unit, least in (("chunks", 20), ("regions", 20), ("waves", 3))
-    )
+    assert run["samples"]["S"]["chunks"] >= 20 and run["samples"]["S"]["regions"] >= 20
+    assert jobs.traffic(tmp_path)["spill_written"] > 0
     assert result(tmp_path) == result(finished_run(excerpt, *EXCERPT_CUTS))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Final
@@ -19,6 +20,15 @@ BlockTable = NDArray[np.void]
 
 _SIZE = struct.Struct("<Q")
 _LEVEL = 1
+
+
+class _Codecs(threading.local):
+    def __init__(self) -> None:
+        self.compressor = zstandard.ZstdCompressor(_LEVEL, write_checksum=True)
+        self.decompressor = zstandard.ZstdDecompressor()
+
+
+_codecs = _Codecs()
 
 
 class BlockError(ValueError):
@@ -58,17 +68,30 @@ class Labelled:
         return Labelled(self.records.take(indices), self.labels[indices])
 
 
+def pack(batch: Labelled) -> bytes:
+    """One zstd frame, with a checksum."""
+    return _codecs.compressor.compress(np.concatenate(batch.parts()).data)
+
+
+def unpack(frame: bytes) -> Labelled:
+    try:
+        packed = _codecs.decompressor.decompress(frame)
+    # A damaged header can ask for any amount of memory.
+    except (MemoryError, OverflowError, zstandard.ZstdError) as error:
+        raise BlockError(str(error)) from error
+    return Labelled.from_bytes(packed)
+
+
 def write_blocks(
     batches: Iterable[Labelled], write: Callable[[bytes], object], block_bytes: int
 ) -> BlockTable:
     """Write sorted records, and return a table for finding them again by sort key."""
-    compressor = zstandard.ZstdCompressor(_LEVEL, write_checksum=True)
     rows = []
     offset = 0
     for batch in batches:
         keys = batch.records.sort_keys()
         for start, stop in cut_by_size(np.diff(batch.records.offsets), block_bytes):
-            frame = compressor.compress(np.concatenate(batch.slice(start, stop).parts()).data)
+            frame = pack(batch.slice(start, stop))
             write(_SIZE.pack(len(frame)) + frame)
             rows.append((keys[start], keys[stop - 1], offset, _SIZE.size + len(frame)))
             offset += _SIZE.size + len(frame)
@@ -77,18 +100,12 @@ def write_blocks(
 
 def read_blocks(read: Callable[[int], bytes], size: int) -> Iterator[Labelled]:
     """The blocks in the next `size` bytes."""
-    decompressor = zstandard.ZstdDecompressor()
     while size:
-        try:
-            (frame_size,) = _SIZE.unpack(read(_SIZE.size))
-            size -= _SIZE.size + frame_size
-            if size < 0:
-                raise BlockError("a block is too long")
-            packed = decompressor.decompress(read(frame_size))
-        # A damaged header can ask for any amount of memory.
-        except (MemoryError, OverflowError, struct.error, zstandard.ZstdError) as error:
-            raise BlockError(str(error)) from error
-        yield Labelled.from_bytes(packed)
+        frame_size = int.from_bytes(read(_SIZE.size), "little")
+        size -= _SIZE.size + frame_size
+        if size < 0 or not frame_size:
+            raise BlockError("a block has the wrong length")
+        yield unpack(read(frame_size))
 
 
 def blocks_between(table: BlockTable, low: int, high: int) -> BlockTable:

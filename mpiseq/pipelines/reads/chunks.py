@@ -16,9 +16,11 @@ from mpiseq.engine.store import Blob, Store
 from mpiseq.engine.table import ResultTable
 from mpiseq.engine.tasks import CHUNKED
 from mpiseq.engine.world import World
+from mpiseq.errors import UsageError
 from mpiseq.formats.bam import records as sam
 from mpiseq.formats.bam.blocks import BLOCK_ROW, BlockError, Labelled, blocks_between, key_range, read_blocks
 from mpiseq.formats.bam.records import Records
+from mpiseq.formats.sheet.samples import Sample
 from mpiseq.tools import duplicates
 from mpiseq.tools.regions import GenomeBins
 
@@ -83,6 +85,21 @@ def count_reads(records: Records, templates: U32, bases: int) -> ReadCounts:
 
 def chunk_name(lane: int, ordinal: int) -> str:
     return f"{lane}.{ordinal}"
+
+
+class ChunkIds:
+    """32 bits that put a sample's chunks in order before it is known how many each lane has."""
+
+    def __init__(self, sample: Sample) -> None:
+        self._ordinal_bits = 32 - (len(sample.lanes) - 1).bit_length()
+
+    def of(self, lane: int, ordinal: int) -> int:
+        if ordinal >> self._ordinal_bits:
+            raise UsageError(f"a lane has more than {ordinal:,} chunks. Raise --chunk-bases.")
+        return lane << self._ordinal_bits | ordinal
+
+    def lanes_and_ordinals(self, ids: ArrayLike) -> tuple[I64, I64]:
+        return np.divmod(np.asarray(ids, np.int64), 1 << self._ordinal_bits)
 
 
 @dataclass(frozen=True)
@@ -196,11 +213,11 @@ class ChunkStore:
         signatures["chunk"] = number
         return signatures
 
-    def placed_between(self, placed: Blob, block_table: bytes, low: int, high: int) -> Labelled:
-        """A writable copy of the records with sort keys from `low` to just below `high`."""
-        table = blocks_between(np.frombuffer(block_table, BLOCK_ROW), low, high)
+    def placed_between(self, chunk: StoredChunk, low: int, high: int) -> Labelled:
+        """The records with sort keys from `low` to just below `high`."""
+        table = blocks_between(np.frombuffer(self.store.read(chunk["block_table"]), BLOCK_ROW), low, high)
         offset = int(table["offset"][0]) if len(table) else 0
-        blocks = read_stored_blocks(self.store, placed, offset, int(table["size"].sum()))
+        blocks = read_stored_blocks(self.store, chunk["placed"], offset, int(table["size"].sum()))
         return Labelled.concatenate(
             [block.slice(*key_range(block.records.sort_keys(), low, high)) for block in blocks]
         )

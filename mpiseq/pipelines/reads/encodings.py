@@ -10,7 +10,7 @@ from typing import ClassVar, Literal, TypedDict
 import numpy as np
 
 from mpiseq.engine.outputs import JoinedFile, JoinedIndex
-from mpiseq.engine.store import Blob, BlobWriter
+from mpiseq.engine.store import Blob, BlobSink, BlobWriter
 from mpiseq.formats import bgzf, cram
 from mpiseq.formats.bam import sam
 from mpiseq.formats.bam.records import UNMAPPED, Records
@@ -76,9 +76,9 @@ class RecordEncoding(Encoding):
         self.suffix = f".{options.format}"
         self._scratch = scratch
 
-    def write(self, writer: BlobWriter, batches: Iterable[Records], header: str) -> Piece:
+    def write(self, data: BlobSink, log: BlobWriter, batches: Iterable[Records], header: str) -> Piece:
         wanted = map(Records.without_unmapped, batches) if self.options.drop_unmapped else batches
-        return _end_piece(writer, *self._encode(wanted, writer.write, header))
+        return _end_piece(data, log, *self._encode(wanted, data.write, header))
 
     @abstractmethod
     def _encode(self, batches: Iterable[Records], write: Write, header: str) -> tuple[bytes, int]:
@@ -174,11 +174,11 @@ class Vcf(Encoding):
             self._scheme, self._reference.contigs, header_size, map(PieceIndex.from_bytes, indexes)
         )
 
-    def write(self, writer: BlobWriter, calls: Calls) -> Piece:
-        piece = PieceWriter(writer.write, self._scheme)
+    def write(self, data: BlobSink, log: BlobWriter, calls: Calls) -> Piece:
+        piece = PieceWriter(data.write, self._scheme)
         piece.add(calls.data, calls.offsets, calls.spans)
         index = piece.finish()
-        return _end_piece(writer, index.to_bytes(), index.count)
+        return _end_piece(data, log, index.to_bytes(), index.count)
 
 
 class Gvcf(Vcf):
@@ -193,5 +193,5 @@ def _write_each(batches: Iterable[Records], write: Callable[[Records], object]) 
     return count
 
 
-def _end_piece(writer: BlobWriter, index: bytes, count: int) -> Piece:
-    return Piece(data=writer.end_blob(), index=writer.end_blob(index), count=count)
+def _end_piece(data: BlobSink, log: BlobWriter, index: bytes, count: int) -> Piece:
+    return Piece(data=data.end_blob(), index=log.end_blob(index), count=count)

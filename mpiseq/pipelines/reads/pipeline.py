@@ -1,17 +1,20 @@
 """From reads to a sorted, duplicate-marked BAM and a VCF, or to alignments alone."""
 
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from mpiseq.engine.driver import Driver
 from mpiseq.engine.gather import Gather
 from mpiseq.engine.stage import Stage, Stages, kinds_of_options, kinds_of_parts
+from mpiseq.engine.tasks import FINISHED
 from mpiseq.options import Chosen, Options
 from mpiseq.pipelines import closing, resume, transfer
 from mpiseq.pipelines.reads import room, sizes
 from mpiseq.pipelines.reads.reference import ReferenceOptions
 from mpiseq.pipelines.reads.scope import ScopeOptions
 from mpiseq.pipelines.reads.shared import ReadsPipeline
+from mpiseq.pipelines.reads.shuffle import Shuffle
 from mpiseq.pipelines.reads.sources import ReadOptions
 from mpiseq.pipelines.reads.stages import known_sites
 from mpiseq.pipelines.reads.stages.align import Align
@@ -83,14 +86,24 @@ def _finish(driver: Driver, pipeline: ReadsPipeline, unfinished: set[str]) -> No
     driver.run([sites], [known_sites.GROUP])
     pipeline.known = job.on_root(lambda: sites.found(driver.results(known_sites.GROUP)))
     disk = job.threads.run(lambda: sizes.PeakDisk(job)) if job.world.is_root else None
-    for number, window in enumerate(windows, 1):
+    for number, sized in enumerate(windows, 1):
+        window = list(sized)
         if len(windows) > 1:
             more = f" to {window[-1]}" * (len(window) > 1)
             job.monitor.note_window(f"Window {number:,} of {len(windows):,}: {window[0]}{more}")
         pipeline.is_last_window = number == len(windows)
+        pipeline.shuffle = Shuffle(
+            job, pipeline.chunks.bins, {name: sized[name].input_bytes for name in sized}
+        )
         driver.run(pipeline.stages, window)
+        spilled = sum(job.world.gather(pipeline.shuffle.owner.shelf.bytes_in_out))
+        pipeline.shuffle.close()
         if disk:
-            job.threads.run(disk.note_window)
+            made = [
+                driver.results(name)[FINISHED[0]].get(FINISHED[1]) for name in window if name in unfinished
+            ]
+            output_bytes = sum(sum(ending["outputs"].values()) for ending in made if ending)
+            job.threads.run(partial(disk.note_window, output_bytes, spilled))
         driver.free(driver.finished(window))
 
 

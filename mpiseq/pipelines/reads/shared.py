@@ -15,6 +15,7 @@ from mpiseq.pipelines.reads.chunks import ChunkStore
 from mpiseq.pipelines.reads.encodings import RecordOptions, record_encoding
 from mpiseq.pipelines.reads.reference import ReferenceOptions
 from mpiseq.pipelines.reads.scope import Scope, ScopeOptions
+from mpiseq.pipelines.reads.shuffle import Shuffle
 from mpiseq.pipelines.reads.site_blocks import KnownSites
 from mpiseq.pipelines.reads.sources import ReadOptions, split_samples
 from mpiseq.tools.aligners import AlignOptions
@@ -30,6 +31,8 @@ class ReadsPipeline(Pipeline):
     """It opens and checks all that the stages need, so that a mismatch is found before any aligning."""
 
     known: KnownSites
+    shuffle: Shuffle
+    """That of the window."""
 
     def __init__(self, job: Job, chosen: Chosen, stages: Stages) -> None:
         places = chosen[ReferenceOptions]

@@ -1,6 +1,5 @@
 """Noting in run.json what a job's costs follow, so that the model can scale each by the right thing."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from mpiseq.engine.job import Job
@@ -40,20 +39,13 @@ class PeakDisk:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._written: Counter[str] = Counter()
         self._beside_work = folders.bytes_in(job.out) - folders.bytes_in(job.store.folder)
         job.sizes["peak_out_bytes"] = self._beside_work
 
-    def note_window(self) -> None:
-        """Just after gathering, when OUT holds the window's chunks, pieces and outputs."""
+    def note_window(self, output_bytes: int, spilled_bytes: int) -> None:
+        """Just after gathering. What was spilled to OUT has shrunk as the outputs grew."""
         job = self._job
-        written = Counter(
-            {name: sum(rank.stored_bytes for rank in stage.ranks) for name, stage in job.timings.items()}
-        )
-        written["gather"] = int(job.timings["gather"].weight) if "gather" in job.timings else 0
-        new, self._written = written - self._written, written
-        self._beside_work += new["gather"]
-        # Looking after sorting would take a request for each region, while all ranks wait.
-        more_after_sorting = max(0, new["sort"] - new["call"] - new["compress"] - new["gather"])
-        held = self._beside_work + folders.bytes_in(job.store.folder) + more_after_sorting
+        work = folders.bytes_in(job.store.folder, with_linked=False)
+        held = self._beside_work + work + max(output_bytes, spilled_bytes)
         job.sizes["peak_out_bytes"] = max(job.sizes["peak_out_bytes"], held)
+        self._beside_work += output_bytes

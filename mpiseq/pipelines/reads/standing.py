@@ -41,11 +41,11 @@ def standing_of(out: Path, ledger: Ledger | None, sample: str, lanes: int, bases
     if are_marked or (len(streamed) == lanes and sum(lane["chunks"] for lane in streamed) == len(stored)):
         bases = aligned
     called = sum(pieces["records"]["count"] for pieces in results[Call.name].values())
-    in_order = sum(region["records"] for region in results[Sort.name].values())
+    counted = sum(region["records"] for region in results[Sort.name].values())
     shares = {
         chunks.STAGE: aligned / bases if bases else 0,
         MarkDuplicates.name: are_marked,
-        Sort.name: (in_order + called) / max(1, records),
+        Sort.name: 1 if stored_counts(results) else max(counted, called) / max(1, records),
         SumErrors.name: bool(stored_counts(results)),
         Call.name: called / max(1, records),
     }

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from mpiseq.arrays import U32
 from mpiseq.engine.stage import Part, Results
-from mpiseq.engine.store import BlobWriter
+from mpiseq.engine.store import BlobSink, BlobWriter
 from mpiseq.formats.bam.records import Records
 from mpiseq.formats.fastq.reads import Reads
 from mpiseq.formats.sheet.samples import Sample
@@ -39,7 +39,7 @@ class Visit:
     inputs: Mapping[str, Any] = field(default_factory=dict)
     """By the name of the step that asked."""
     notes: dict[str, Any] = field(default_factory=dict)
-    """What the steps add to the task's result. In the sort stage, bytes become a blob."""
+    """What the steps add to the task's result."""
     statistics: Statistics = field(default_factory=Statistics)
 
     def owned(self, records: Records) -> Records:
@@ -57,20 +57,38 @@ class RegionStep(Part[ReadsPipeline]):
     def inputs(self, results: Results) -> Any:
         """On the root, in the call stage: what it needs of the sample's earlier results."""
 
-    def needs_every_region(self, results: Results) -> bool:
-        """In the sort stage: whether even those that are called must be sorted again."""
-        return False
-
 
 class RecordStep(RegionStep):
-    """On sorted records, padding included. In the call stage, it gives one batch for each, and may see them again."""
+    """On sorted records, padding included, which it may see again. In the call stage, it gives one batch for each."""
 
     def apply(self, visit: Visit, batches: Iterable[Records]) -> Iterable[Records]:
         raise NotImplementedError
 
 
-class RegionTool(RegionStep):
-    """Makes pieces of the outputs from a region's final records."""
+class RegionSurvey(RegionStep):
+    """In the sort stage: looks at every region before any is called. That costs a pass over all the records."""
 
-    def run(self, visit: Visit, batches: Callable[[], Iterator[Records]], writer: BlobWriter) -> None:
+    def is_needed(self, results: Results) -> bool:
+        """On the root."""
+        raise NotImplementedError
+
+    def look_at(self, visit: Visit, batches: Iterable[Records]) -> Iterable[Records]:
+        """It passes them on, and adds to the visit's notes. Bytes there become a blob."""
+        raise NotImplementedError
+
+
+class RegionTool(RegionStep):
+    """Makes a piece of an output from a region's final records."""
+
+    output: ClassVar[str]
+    """Its piece's name among the notes."""
+
+    def header_size(self, sample: str) -> int:
+        """On the root: what it expects before the first piece. If that proves wrong, the pieces are copied."""
+        raise NotImplementedError
+
+    def run(
+        self, visit: Visit, batches: Callable[[], Iterator[Records]], data: BlobSink, log: BlobWriter
+    ) -> None:
+        """The piece goes to `data`, and any other blob to `log`."""
         raise NotImplementedError

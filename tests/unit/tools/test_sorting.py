@@ -7,6 +7,7 @@ import pytest
 from mpiseq.formats.bam.blocks import Labelled
 from mpiseq.formats.bam.records import Records, position_key
 from mpiseq.formats.contigs import Contig
+from mpiseq.tools import sorting
 from mpiseq.tools.regions import GenomeBins, Padding, plan_regions
 from mpiseq.tools.sorting import Sorter
 from tests.helpers.support import sam
@@ -15,14 +16,17 @@ HEADER = pysam.AlignmentHeader.from_references(["a", "b"], [1000, 1000])
 
 
 @pytest.mark.parametrize("memory", [10**9, 20_000, 500])
-@pytest.mark.parametrize("positions", [1, 900])
-def test_sorting_is_by_key_and_label_in_any_memory(memory, positions, tmp_path):
+@pytest.mark.parametrize(("positions", "labels"), [(1, 1500), (900, 1500), (2, 2)])
+def test_sorting_is_by_key_label_and_arrival_in_any_memory(memory, positions, labels, tmp_path, monkeypatch):
+    monkeypatch.setattr(sorting, "_SPILL_BLOCK_BYTES", 2000)
     rng = random.Random(memory + positions)
     lines = [
         f"r{i} {rng.choice([0, 16])} {rng.choice('ab')} {rng.randint(1, positions)} 60 2M * 0 0 AC II"
         for i in range(1500)
     ]
-    everything = Labelled(sam(HEADER, *lines), np.random.default_rng(1).permutation(1500).astype(np.uint64))
+    everything = Labelled(
+        sam(HEADER, *lines), np.random.default_rng(1).permutation(1500).astype(np.uint64) % labels
+    )
     sorter = Sorter(memory, tmp_path)
     for start in range(0, 1500, 10):
         sorter.add(everything.slice(start, start + 10))

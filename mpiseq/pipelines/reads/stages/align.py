@@ -30,7 +30,7 @@ from mpiseq.tools.aligners import AlignOptions, make_aligner
 
 @dataclass(frozen=True)
 class ChunkToAlign(ABC):
-    sample: str
+    key: Key
     read_group: ReadGroup
 
     @abstractmethod
@@ -168,11 +168,11 @@ class Align(MakeChunks, QueuedStage[ReadsPipeline]):
     def run(self, task: ChunkToAlign) -> AlignedChunk | None:
         if (loaded := task.load()) is None:
             return None
-        (reads, checksum), sample = loaded, self.pipeline.samples[task.sample]
+        (reads, checksum), sample = loaded, self.pipeline.samples[task.key.group]
         for step in self.steps_of(ReadStep):
             reads = step.apply(sample, reads)
         records, templates = self.aligner.align(reads, task.read_group)
-        return self.save(sample, records, templates, bases=reads.bases, checksum=checksum)
+        return self.save(sample, task.key.task, records, templates, bases=reads.bases, checksum=checksum)
 
     def count(self, outcome: Outcome) -> int:
         return int(outcome.result["counts"]["reads"])
@@ -218,8 +218,10 @@ def _stream(
             if ordinal in source.checksums:
                 yield Outcome(source.chunk_key(ordinal), weight=weight)
             else:
-                payload = _StreamedChunk(source.sample, lane.read_group, chunk, checksum, quality_offset)
-                yield Task(source.chunk_key(ordinal), payload, weight)
+                payload = _StreamedChunk(
+                    source.chunk_key(ordinal), lane.read_group, chunk, checksum, quality_offset
+                )
+                yield Task(payload.key, payload, weight)
             count += 1
             reads += chunk.templates * (1 + lane.paired)
     except NoReads:

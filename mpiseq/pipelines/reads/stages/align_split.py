@@ -31,7 +31,7 @@ class _StoredChunk(ChunkToAlign):
         reads = self.file.read(self.paired)
         checksum = crc32(reads.text.data)
         if self.aligned_checksum not in (None, checksum):
-            raise cannot_resume(self.out, self.sample, f"the reads in {self.file.location} have changed")
+            raise cannot_resume(self.out, self.key.group, f"the reads in {self.file.location} have changed")
         return (reads, checksum) if self.aligned_checksum is None else None
 
 
@@ -76,9 +76,14 @@ class AlignSplit(Align):
                     raise cannot_resume(out, source.sample, f"the split in {split} now has more chunks")
                 file = ChunkFile(split.folder, split.manifest.id, place, ordinal)
                 chunk = _StoredChunk(
-                    source.sample, lane.read_group, file, lane.paired, source.checksums.get(ordinal), out
+                    source.chunk_key(ordinal),
+                    lane.read_group,
+                    file,
+                    lane.paired,
+                    source.checksums.get(ordinal),
+                    out,
                 )
-                yield Task(source.chunk_key(ordinal), chunk)
+                yield Task(chunk.key, chunk)
         except InputError as error:
             yield Outcome(source.key, error=error)
             return

@@ -1,36 +1,47 @@
-"""Turning each sorted region into its pieces of the outputs."""
+"""Turning each sorted region into its pieces of the outputs, which are written in place."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from functools import partial
+from itertools import accumulate
 from typing import Any, NamedTuple
 
+from mpiseq.engine.in_place import Drafts, InPlace, Layout
 from mpiseq.engine.outputs import Outputs
 from mpiseq.engine.stage import QueuedStage, Results
 from mpiseq.engine.store import Blob
-from mpiseq.engine.tasks import Outcome, Task
-from mpiseq.formats.bam.records import Records
+from mpiseq.engine.tasks import Key, Outcome, Task, heavy_ones_early
+from mpiseq.formats.bam.records import UNPLACED_KEY, Records
 from mpiseq.options import Settings
 from mpiseq.pipelines.reads import pieces, sizes
 from mpiseq.pipelines.reads.chunks import read_stored_blocks
 from mpiseq.pipelines.reads.shared import ReadsPipeline
-from mpiseq.pipelines.reads.stages.sort import Sort
+from mpiseq.pipelines.reads.stages.sort import HeldRegion, Sort
 from mpiseq.pipelines.reads.steps import RecordStep, RegionStep, RegionTool, Visit
 from mpiseq.tools.callers import CallerOptions
 from mpiseq.tools.qc.reads import count_reads
-from mpiseq.tools.regions import UNCALLED_COST, Region
+from mpiseq.tools.regions import UNCALLED_COST
+
+Pass = Callable[[], Iterator[Records]]
 
 
 class _Source(NamedTuple):
-    sample: str
-    region: Region | None
-    blobs: Sequence[Blob]
+    key: Key
     inputs: Mapping[str, Any]
-    notes: Mapping[str, Any]
-    """Those of the sort stage that outlive its file."""
+    held: HeldRegion | None = None
+    unplaced: Sequence[Blob] = ()
+    needed_from: int = UNPLACED_KEY
+    """The lowest sort key that any later region needs."""
 
 
 class Call(QueuedStage[ReadsPipeline]):
-    name, unit, uses_up = pieces.STAGE, "records", Sort.name
+    name, unit = pieces.STAGE, "records"
+
+    def __init__(self, pipeline: ReadsPipeline) -> None:
+        super().__init__(pipeline)
+        self._layouts: dict[str, Layout] = {}
+        self._in_place: InPlace
 
     @property
     def shown_as(self) -> str:
@@ -45,44 +56,82 @@ class Call(QueuedStage[ReadsPipeline]):
         return {"the sex XY on T2T-CHM13": ploidies.is_male_on_t2t}
 
     def plan(self, group: str, results: Results) -> list[Task]:
-        """The heaviest first, so that light ones even out the end."""
+        """In the order of the files, so that a piece seldom waits long for its offset."""
         inputs = {step.name: step.inputs(results) for step in self.steps_of(RegionStep)}
-        tasks = [
-            Task(self.key(group, name), _Source(group, None, blobs, inputs, {}), size * UNCALLED_COST)
-            for name, blobs, size in pieces.unplaced_runs(results)
+        pending = [
+            held
+            for name, held in self.pipeline.stage(Sort).held[group].items()
+            if name not in results[self.name]
         ]
-        for region in self.pipeline.regions[group]:
-            if region.name not in results[self.name]:
-                stored = results[Sort.name][region.name]
-                notes = {name: note for name, note in stored.items() if isinstance(note, int | str)}
-                source = _Source(group, region, [stored["blocks"]], inputs, notes)
-                tasks.append(Task(self.key(group, region.name), source, region.cost + 1))
-        return sorted(tasks, key=lambda task: -task.weight)
+        lows = accumulate(
+            (held.region.padded_keys[0] for held in reversed(pending)), min, initial=UNPLACED_KEY
+        )
+        tasks = []
+        for held, needed_from in zip(pending, reversed(list(lows)[:-1]), strict=True):
+            source = _Source(self.key(group, held.region.name), inputs, held, needed_from=needed_from)
+            tasks.append(Task(source.key, source, held.region.cost + 1, held.near))
+        names = [region.name for region in self.pipeline.regions[group]]
+        for name, blobs, size in pieces.unplaced_runs(results):
+            source = _Source(self.key(group, name), inputs, unplaced=blobs)
+            tasks.append(Task(source.key, source, size * UNCALLED_COST))
+            names.append(name)
+        self._layouts[group] = self._lay_out(group, names, results)
+        return heavy_ones_early(tasks, self.job.cores)
 
-    def run(self, source: _Source) -> dict[str, Any]:
-        job, region = self.job, source.region
-        visit = Visit(self.pipeline.samples[source.sample], region, source.inputs, dict(source.notes))
+    def _lay_out(self, group: str, tasks: Sequence[str], results: Results) -> Layout:
+        headers = {tool.output: tool.header_size(group) for tool in self.steps_of(RegionTool)}
+        saved = {
+            task: {output: notes[output]["data"] for output in headers if notes.get(output)}
+            for task, notes in results[self.name].items()
+        }
+        return Layout(self.job.store, group, headers, tasks, saved)
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        self._in_place = InPlace(self.job, self._layouts)
+        yield
+        self._in_place.close()
+        self._layouts.clear()
+
+    def abandon(self, group: str) -> None:
+        self._layouts[group].abandon()
+
+    def run(self, source: _Source) -> dict[str, Any] | Future[dict[str, Any]]:
+        outputs = [tool.output for tool in self.steps_of(RegionTool)]
+        free = partial(self.pipeline.shuffle.owner.holdings[source.key.group].free_below, source.needed_from)
+        return self._in_place.run(source.key, outputs, partial(self._make_pieces, source), on_turn=free)
+
+    def _make_pieces(self, source: _Source, drafts: Drafts) -> dict[str, Any]:
+        job, region = self.job, source.held.region if source.held else None
+        visit = Visit(self.pipeline.samples[source.key.group], region, source.inputs)
         first, *others = self.steps_of(RegionTool)
-        # The first tool goes over the records once, and that pass counts them. The others may go over them often.
-        first_pass = self._read(visit, source.blobs, is_counted=True)
-        later_passes: Callable[[], Iterator[Records]] = partial(self._read, visit, source.blobs)
-        if others and region and region.size * job.threads.count <= job.budget.wave_bytes:
-            held = list(first_pass)
-            first_pass, later_passes = iter(held), partial(iter, held)
-        with job.store.open_log(source.sample, "pieces") as writer:
-            first.run(visit, lambda: first_pass, writer)
+        with contextlib.ExitStack() as sorting:
+            given: Pass = partial(self._unplaced, source.unplaced)
+            if source.held:
+                given = sorting.enter_context(self.pipeline.stage(Sort).sorted_records(source.held, visit))
+            # The first tool goes over the records once, and that pass counts them. The others may go over them often.
+            first_pass = self._final(visit, given, is_counted=True)
+            later_passes: Pass = partial(self._final, visit, given)
+            if others and region and region.size * job.threads.count <= job.budget.wave_bytes:
+                kept = list(first_pass)
+                first_pass, later_passes = iter(kept), partial(iter, kept)
+                sorting.close()
+            first.run(visit, lambda: first_pass, drafts.of[first.output], drafts.log)
             for tool in others:
-                tool.run(visit, later_passes, writer)
-            return {**visit.notes, "statistics": writer.end_blob(visit.statistics.to_bytes())}
+                tool.run(visit, later_passes, drafts.of[tool.output], drafts.log)
+        return {**visit.notes, "statistics": drafts.log.end_blob(visit.statistics.to_bytes())}
 
-    def _read(self, visit: Visit, blobs: Iterable[Blob], is_counted: bool = False) -> Iterator[Records]:
+    def _unplaced(self, blobs: Iterable[Blob]) -> Iterator[Records]:
+        return (block.records for blob in blobs for block in read_stored_blocks(self.job.store, blob))
+
+    def _final(self, visit: Visit, given: Pass, is_counted: bool = False) -> Iterator[Records]:
         steps = self.steps_of(RecordStep)
-        for block in (block for blob in blobs for block in read_stored_blocks(self.job.store, blob)):
-            records = block.records
+        for original in given():
+            records = original
             for step in steps:
                 (records,) = step.apply(visit, [records])
             if is_counted:
-                before = visit.owned(block.records)
+                before = visit.owned(original)
                 count_reads(
                     visit.statistics, self.pipeline.axis, before, visit.owned(records) if steps else before
                 )
@@ -91,18 +140,13 @@ class Call(QueuedStage[ReadsPipeline]):
     def count(self, outcome: Outcome) -> int:
         return int(outcome.result["records"]["count"])
 
-    def free(self, source: _Source) -> None:
-        if source.region:
-            self.job.store.remove(source.blobs[0])
-
     def combine(self, group: str, results: Results, unsaved: list[Any]) -> Iterable[Outcome]:
         sizes.note_calling(self.job, group, self.pipeline.regions[group], results)
         return ()
 
     def describe(self, outputs: Outputs, results: Results) -> None:
         regions = self.pipeline.regions[outputs.group]
-        waves = {results[self.name][region.name]["wave"] for region in regions}
         outputs.summary["counts"]["realigned"] = sum(
             results[self.name][r.name].get("realigned", 0) for r in regions
         )
-        outputs.summary.update(regions=len(regions), waves=len(waves))
+        outputs.summary.update(regions=len(regions), waves=1)

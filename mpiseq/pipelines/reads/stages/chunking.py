@@ -15,14 +15,13 @@ from mpiseq.formats.bam.records import UNPLACED_KEY, Records
 from mpiseq.formats.sheet.samples import Sample
 from mpiseq.options import Settings
 from mpiseq.pipelines.reads import chunks
-from mpiseq.pipelines.reads.chunks import AlignedChunk, StoredChunk, count_reads, stored_chunks
+from mpiseq.pipelines.reads.chunks import AlignedChunk, ChunkIds, StoredChunk, count_reads, stored_chunks
 from mpiseq.pipelines.reads.encodings import Piece, RecordOptions
 from mpiseq.pipelines.reads.shared import ReadsPipeline
 from mpiseq.pipelines.reads.steps import TemplateStep
 from mpiseq.tools import duplicates
 from mpiseq.tools.regions import LONG_SPAN
 
-# A wave reads the blocks that overlap it, so smaller ones waste less at its edges.
 _BLOCK_BYTES = 256 << 10
 _compress = partial(zstandard.compress, level=1)
 
@@ -30,7 +29,9 @@ _compress = partial(zstandard.compress, level=1)
 class ChunkSink(Part[ReadsPipeline]):
     """The last step of the stage."""
 
-    def save(self, sample: Sample, records: Records, templates: U32, chunk: AlignedChunk) -> AlignedChunk:
+    def save(
+        self, sample: Sample, name: str, records: Records, templates: U32, chunk: AlignedChunk
+    ) -> AlignedChunk:
         raise NotImplementedError
 
 
@@ -45,13 +46,14 @@ class MakeChunks(Stage[ReadsPipeline]):
         }
 
     def save(
-        self, sample: Sample, records: Records, templates: U32, *, bases: int, checksum: int
+        self, sample: Sample, name: str, records: Records, templates: U32, *, bases: int, checksum: int
     ) -> AlignedChunk:
         for step in self.steps_of(TemplateStep):
             records = step.apply(sample, records, templates)
         (sink,) = self.steps_of(ChunkSink)
         return sink.save(
             sample,
+            name,
             records,
             templates,
             AlignedChunk(checksum=checksum, counts=count_reads(records, templates, bases)),
@@ -78,11 +80,13 @@ def check_nothing_lost(
 
 
 class SaveChunk(ChunkSink):
-    """Stores the records sorted, with all that later stages plan by."""
+    """Stores the records sorted, with all that later stages plan by, and sends them to the owners of their stripes."""
 
     name = "saving chunks"
 
-    def save(self, sample: Sample, records: Records, templates: U32, chunk: AlignedChunk) -> StoredChunk:
+    def save(
+        self, sample: Sample, name: str, records: Records, templates: U32, chunk: AlignedChunk
+    ) -> StoredChunk:
         libraries, _ = duplicates.number_libraries({group.id: group.library for group in sample.read_groups})
         signatures, examined = duplicates.signatures(records, templates, libraries)
         keys = records.sort_keys()
@@ -96,7 +100,7 @@ class SaveChunk(ChunkSink):
         bins, spans = self.pipeline.chunks.bins, placed.records.spans()
         lengths, long_reads = spans.ends - spans.starts, bins.long_reads(spans)
         with self.job.store.open_log(sample.name, "chunks") as writer:
-            return StoredChunk(
+            stored = StoredChunk(
                 **chunk,
                 unplaced_bytes=len(unplaced.records.data),
                 longest_span=int(lengths.max(initial=0, where=lengths <= LONG_SPAN)),
@@ -108,3 +112,7 @@ class SaveChunk(ChunkSink):
                 signatures=writer.end_blob(_compress(signatures.tobytes())),
                 long_reads=writer.end_blob(_compress(long_reads.tobytes())) if long_reads.size else None,
             )
+        self.pipeline.shuffle.sender.send(
+            sample.name, ChunkIds(sample).of(*map(int, name.split("."))), placed
+        )
+        return stored

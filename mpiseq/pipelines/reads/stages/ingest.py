@@ -214,7 +214,7 @@ class Ingest(MakeChunks, CollectiveStage[ReadsPipeline]):
             saved = {}
             for number in np.flatnonzero(plan.partition_of_chunk == partition * world.size + world.rank):
                 members = np.flatnonzero(chunk_numbers == number)
-                saved[int(number)] = self._save_chunk(records.take(members), hashes[members])
+                saved[int(number)] = self._save_chunk(int(number), records.take(members), hashes[members])
             return saved
 
         with job.metered("join", int(np.count_nonzero(plan.partition_of_chunk >= 0)), "reads") as meter:
@@ -223,7 +223,7 @@ class Ingest(MakeChunks, CollectiveStage[ReadsPipeline]):
                     yield Outcome(self.key(self._sample, chunk_name(_LANE, number)), chunk)
                     meter.advance(1, chunk["counts"]["reads"])
 
-    def _save_chunk(self, records: Records, hashes: U64) -> AlignedChunk:
+    def _save_chunk(self, number: int, records: Records, hashes: U64) -> AlignedChunk:
         records, templates, ambiguous = alignments.join_templates(records, hashes)
         if ambiguous is not None and not self._keep_duplicate_flags:
             files = ", ".join(str(source.path) for source in self._sources)
@@ -233,6 +233,7 @@ class Ingest(MakeChunks, CollectiveStage[ReadsPipeline]):
             )
         return self.save(
             self.pipeline.samples[self._sample],
+            chunk_name(_LANE, number),
             records,
             templates,
             bases=alignments.primary_bases(records),

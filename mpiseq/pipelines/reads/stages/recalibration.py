@@ -21,7 +21,7 @@ from mpiseq.options import Chosen, Heading, Options, Settings, option, values
 from mpiseq.pipelines.reads.shared import ReadsPipeline
 from mpiseq.pipelines.reads.stages.sort import Sort
 from mpiseq.pipelines.reads.stages.sums import SumBlobs
-from mpiseq.pipelines.reads.steps import RecordStep, Visit
+from mpiseq.pipelines.reads.steps import RecordStep, RegionSurvey, Visit
 from mpiseq.tools.recalibration import Counter, Counts, Recalibrator, Table
 
 _TASK = "counts"
@@ -74,7 +74,7 @@ def check_given_table(table: Table, path: Path, sample: Sample) -> None:
         )
 
 
-class CountErrors(RecordStep):
+class CountErrors(RegionSurvey):
     name = "counting errors"
     options: TableOptions
 
@@ -87,10 +87,10 @@ class CountErrors(RecordStep):
     def is_used(self) -> bool:
         return self.options.learns_table
 
-    def needs_every_region(self, results: Results) -> bool:
+    def is_needed(self, results: Results) -> bool:
         return not stored_counts(results)
 
-    def apply(self, visit: Visit, batches: Iterable[Records]) -> Iterator[Records]:
+    def look_at(self, visit: Visit, batches: Iterable[Records]) -> Iterator[Records]:
         pipeline = self.pipeline
         counter = Counter(pipeline.genome, visit.sample.read_groups, pipeline.known.spans)
         for records in batches:

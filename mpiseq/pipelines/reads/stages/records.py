@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from mpiseq.engine.outputs import Outputs
 from mpiseq.engine.stage import Results
-from mpiseq.engine.store import BlobWriter
+from mpiseq.engine.store import BlobSink, BlobWriter
 from mpiseq.formats.bam.records import Records
 from mpiseq.pipelines.reads.encodings import RecordOptions
 from mpiseq.pipelines.reads.pieces import stored_pieces, total
@@ -15,9 +15,18 @@ from mpiseq.pipelines.reads.steps import RegionTool, Visit
 
 class WriteRecords(RegionTool):
     name, suffixes = "writing records", [".bam", ".bam.bai", ".bam.csi", ".cram", ".cram.crai", ".sam"]
+    output = "records"
     options: RecordOptions
 
-    def run(self, visit: Visit, batches: Callable[[], Iterator[Records]], writer: BlobWriter) -> None:
+    def header_size(self, sample: str) -> int:
+        return len(self._header(sample))
+
+    def _header(self, sample: str) -> bytes:
+        return self.pipeline.encoding.encode_header(self.pipeline.header(sample))
+
+    def run(
+        self, visit: Visit, batches: Callable[[], Iterator[Records]], data: BlobSink, log: BlobWriter
+    ) -> None:
         pipeline = self.pipeline
         coverage: Counter[str] = Counter()
 
@@ -26,20 +35,17 @@ class WriteRecords(RegionTool):
                 coverage.update(pipeline.scope.coverage(records) if visit.region else {})
                 yield records
 
-        visit.notes["records"] = pipeline.encoding.write(writer, owned(), pipeline.header(visit.sample.name))
+        visit.notes[self.output] = pipeline.encoding.write(
+            data, log, owned(), pipeline.header(visit.sample.name)
+        )
         visit.notes["coverage"] = dict(coverage)
 
     def describe(self, outputs: Outputs, results: Results) -> None:
-        pipeline, encoding, sample, summary = (
-            self.pipeline,
-            self.pipeline.encoding,
-            outputs.group,
-            outputs.summary,
-        )
+        pipeline, sample, summary = self.pipeline, outputs.group, outputs.summary
         pieces = stored_pieces(results, pipeline.regions[sample])
-        records = [piece["records"] for piece in pieces]
+        records = [piece[self.output] for piece in pieces]
         check_nothing_lost(outputs, results, records, self.options)
-        outputs.joined.append(encoding.file(sample, encoding.encode_header(pipeline.header(sample)), records))
+        outputs.joined.append(pipeline.encoding.file(sample, self._header(sample), records))
         covered = total(piece["coverage"] for piece in pieces)
         summary["coverage"] = covered["bases"] / pipeline.prepared.length
         if (targets := pipeline.scope.targets) is not None:

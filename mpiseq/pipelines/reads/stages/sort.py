@@ -1,30 +1,28 @@
-"""Cutting each sample into regions, and sorting them in waves. Their owners run the record steps, and store them."""
+"""Giving any thread a region's sorted records, and making a pass over them all if a survey needs one."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mpiseq.arrays import I64
-from mpiseq.engine.stage import CollectiveStage, Results
-from mpiseq.engine.store import Blob
-from mpiseq.engine.tasks import Outcome
-from mpiseq.engine.waves import plan_waves
-from mpiseq.errors import InputError
-from mpiseq.formats.bam.blocks import Labelled, write_blocks
-from mpiseq.formats.bam.records import Records
+from mpiseq.engine.stage import PreparedStage, Results
+from mpiseq.engine.tasks import Outcome, Task, heavy_ones_early
+from mpiseq.formats.bam.blocks import Labelled
+from mpiseq.formats.bam.records import DUPLICATE, Records
 from mpiseq.options import Options, Settings, option, values
-from mpiseq.pipelines.reads import chunks, pieces
+from mpiseq.pipelines.reads import pieces
+from mpiseq.pipelines.reads.chunks import ChunkIds, Numbering, stored_chunks
+from mpiseq.pipelines.reads.cutting import cut_regions
+from mpiseq.pipelines.reads.replay import replay
 from mpiseq.pipelines.reads.shared import PREPARING, ReadsPipeline
-from mpiseq.pipelines.reads.stages import shuffle
-from mpiseq.pipelines.reads.steps import RecordStep, RegionStep, Visit
+from mpiseq.pipelines.reads.steps import RecordStep, RegionStep, RegionSurvey, Visit
+from mpiseq.pipelines.reads.verdicts import DuplicateFlags, stored_flags
 from mpiseq.tools.callers import CallerOptions
-from mpiseq.tools.regions import Padding, Region, plan_regions
-
-_BLOCK_BYTES = 1 << 20
-_NO_LABELS = np.empty(0, np.uint64)
+from mpiseq.tools.regions import Region
+from mpiseq.tools.sorting import Sorter
 
 
 @dataclass(frozen=True)
@@ -35,9 +33,47 @@ class SortOptions(Options):
     )
 
 
-class Sort(CollectiveStage[ReadsPipeline]):
-    name = "sort"
+class HeldRegion(NamedTuple):
+    sample: str
+    region: Region
+    holders: Sequence[int]
+    """The ranks that have records of it, the one with most first."""
+
+    @property
+    def near(self) -> int | None:
+        return self.holders[0] if self.holders else None
+
+
+class _Marker(NamedTuple):
+    flags: DuplicateFlags
+    ids: ChunkIds
+    numbering: Numbering
+
+    def mark(self, batch: Labelled) -> None:
+        chunks, templates = np.divmod(batch.labels, np.uint64(1 << 32))
+        flags = batch.records.flags()
+        flags[self.flags.is_duplicate(self.numbering(*self.ids.lanes_and_ordinals(chunks)), templates)] |= (
+            DUPLICATE
+        )
+        batch.records.set_flags(flags)
+
+
+class Sort(PreparedStage[ReadsPipeline]):
+    """A sorted region is not kept, since sorting it again costs less than compressing it."""
+
+    name, unit = "sort", "records"
+    runs_tools = False
     options: SortOptions
+
+    def __init__(self, pipeline: ReadsPipeline) -> None:
+        super().__init__(pipeline)
+        self.held: dict[str, dict[str, HeldRegion]] = {}
+        """On the root: each sample's regions that have yet to be surveyed or called, by name."""
+        self._markers: dict[str, _Marker | None] = {}
+
+    @property
+    def shown_as(self) -> str:
+        return "count"
 
     def facts(self, group: str) -> Settings:
         """The regions and their padding follow from these too."""
@@ -55,92 +91,97 @@ class Sort(CollectiveStage[ReadsPipeline]):
         steps = (part for part in self.pipeline.parts if isinstance(part, RegionStep))
         return {**super().revisions(), **{name: n for step in steps for name, n in step.revisions().items()}}
 
-    def run(self, groups: Mapping[str, Results]) -> Iterator[Outcome]:
+    def prepare(self, groups: Mapping[str, Results]) -> None:
+        job, pipeline = self.job, self.pipeline
+        pipeline.regions = {
+            sample: cut_regions(pipeline, results, self.options.region_size)
+            for sample, results in groups.items()
+        }
+        wanted = {sample: self._unfinished(sample, results) for sample, results in groups.items()}
+        for sample, results in groups.items():
+            replay(pipeline, sample, results, wanted[sample])
+        self.held, self._markers = {}, {}
+        with job.metered(
+            self.name, sum(r.size for regions in wanted.values() for r in regions), self.unit
+        ) as meter:
+            pipeline.shuffle.settle()
+            for sample, regions in wanted.items():
+                holders = zip(regions, pipeline.shuffle.holders(sample, regions), strict=True)
+                self.held[sample] = {
+                    region.name: HeldRegion(sample, region, ranks) for region, ranks in holders
+                }
+                self._markers[sample] = self._load_marker(sample, groups[sample])
+                meter.advance(
+                    sum(region.size for region in regions), stored_chunks(groups[sample]).counts["records"]
+                )
+
+    def _unfinished(self, sample: str, results: Results) -> list[Region]:
+        is_surveyed = self._needs_survey(results)
+        return [
+            region
+            for region in self.pipeline.regions[sample]
+            if region.name not in results[pieces.STAGE]
+            or (is_surveyed and region.name not in results[self.name])
+        ]
+
+    def _needs_survey(self, results: Results) -> bool:
+        return any(survey.is_needed(results) for survey in self.steps_of(RegionSurvey))
+
+    def _load_marker(self, sample: str, results: Results) -> _Marker | None:
         job = self.job
-        self.pipeline.regions = {sample: self._cut_regions(results) for sample, results in groups.items()}
-        plans = job.world.broadcast(lambda: {g: waves for g in groups if (waves := self._plan(g, groups[g]))})
-        if not plans:
-            return
-        sizes = (
-            region.size for waves in plans.values() for wave in waves for share in wave for region in share
+        stored, numbering = job.world.broadcast(
+            lambda: (stored_flags(results), stored_chunks(results).numbering())
         )
-        with job.metered(self.name, sum(sizes), "records") as meter:
-            for sample, waves in plans.items():
-                sources = shuffle.open_sources(job, groups[sample])
-                for number, shares in enumerate(waves):
-                    save = partial(self._save, sample, f"{job.launch}.{number}")
-                    own = shuffle.run_wave(job, shares, sources, self.pipeline.chunks, save)
-                    for share, saved in zip(shares, job.world.gather(own), strict=False):
-                        for region, result in zip(share, saved, strict=True):
-                            if isinstance(result, InputError):
-                                yield Outcome(self.key(sample, region.name), error=result)
-                            else:
-                                yield Outcome(self.key(sample, region.name), result)
-                                meter.advance(region.size, result["records"])
+        if stored is None:
+            return None
+        flags = job.threads.run(partial(stored.load, job.store))
+        return _Marker(flags, ChunkIds(self.pipeline.samples[sample]), numbering)
 
-    def _cut_regions(self, results: Results) -> list[Region]:
-        """On the root, from what all ranks add up."""
-        pipeline, world, stored = self.pipeline, self.job.world, chunks.stored_chunks(results)
-        bins, called = pipeline.chunks.bins, pipeline.scope.called
-        own = [(chunk["bins"], chunk.get("long_reads")) for chunk in world.deal(lambda: stored)]
-        bin_bytes = world.reduce(self._over_bins([blob for blob, _ in own], np.add), "SUM")
-        long_ends = None
-        if world.broadcast(lambda: stored.has_long_reads):
-            long_ends = world.reduce(self._over_bins([blob for _, blob in own if blob], np.maximum), "MAX")
+    @contextlib.contextmanager
+    def sorted_records(self, held: HeldRegion, visit: Visit) -> Iterator[Callable[[], Iterator[Records]]]:
+        """In any thread. Each call makes a pass over the region and its padding, after this stage's steps."""
+        job, keys, marker = self.job, held.region.padded_keys, self._markers[held.sample]
 
-        def plan() -> list[Region]:
-            padding = Padding.of(self._padding, stored.longest_span, long_ends)
-            called_bins = None if called is None else called.overlapping(bins.spans())
-            return plan_regions(bins, bin_bytes, padding, self.options.region_size, called_bins)
+        def marked() -> Iterator[Records]:
+            for batch in sorter.between(*keys):
+                if marker:
+                    marker.mark(batch)
+                yield batch.records
 
-        return world.alone(plan) if world.is_root else []
+        def one_pass() -> Iterator[Records]:
+            batches: Iterable[Records] = marked()
+            for step in self.steps_of(RecordStep):
+                batches = step.apply(visit, batches)
+            return filter(len, batches)
 
-    def _over_bins(self, blobs: list[Blob], operation: np.ufunc) -> I64:
-        store, threads = self.pipeline.chunks, self.job.threads
+        with contextlib.closing(
+            Sorter(job.budget.wave_bytes // job.threads.count, job.spill_folder)
+        ) as sorter:
+            for batch in self.pipeline.shuffle.fetch(held.sample, held.holders, *keys):
+                sorter.add(batch)
+            sorter.finish()
+            yield one_pass
 
-        def combine(first: int) -> I64:
-            total = np.zeros(store.bins.count, np.int64)
-            for bins, figures in map(store.by_bin, blobs[first :: threads.count]):
-                total[bins] = operation(total[bins], figures)
-            return total
+    def plan(self, group: str, results: Results) -> list[Task]:
+        regions = self.held[group].values() if self._needs_survey(results) else ()
+        tasks = [
+            Task(self.key(group, held.region.name), held, held.region.size + 1, held.near) for held in regions
+        ]
+        return heavy_ones_early(tasks, self.job.cores)
 
-        return reduce(operation, threads.map(combine, range(threads.count)))
-
-    def _padding(self, longest_span: int) -> int:
-        """That of this stage's steps and of later ones, end to end."""
-        padding = 0
-        for step in self.pipeline.parts:
-            if isinstance(step, RegionStep) and step.is_used:
-                padding += step.padding(longest_span)
-                longest_span = step.longest_span_after(longest_span)
-        return padding
-
-    def _plan(self, sample: str, results: Results) -> list[list[list[Region]]]:
-        """For each wave, each rank's regions."""
-        regions, job = self.pipeline.regions[sample], self.job
-        needs_all = any(step.needs_every_region(results) for step in self.steps_of(RecordStep))
-        done = {*results[self.name], *(() if needs_all else results[pieces.STAGE])}
-        pending = [number for number, region in enumerate(regions) if region.name not in done]
-        waves = plan_waves(
-            [region.size for region in regions], pending, job.world.size, job.budget.wave_bytes
-        )
-        return [[regions[run.start : run.stop] for run in wave] for wave in waves]
-
-    def _save(self, sample: str, wave: str, region: Region, batches: Iterable[Records]) -> dict[str, Any]:
-        """The result has its `blocks`, padding included, the number of `records` that it owns, and the steps' notes."""
-        visit = Visit(self.pipeline.samples[sample], region, notes={"records": 0, "wave": wave})
-        for step in self.steps_of(RecordStep):
-            batches = step.apply(visit, batches)
-
-        def counted() -> Iterator[Labelled]:
-            for records in batches:
-                visit.notes["records"] += len(region.owned(records))
-                yield Labelled(records, _NO_LABELS)
-
-        with self.job.store.create(sample, f"region-{region.name.replace(':', '_')}") as writer:
-            write_blocks(counted(), writer.write, _BLOCK_BYTES)
-            result = {"blocks": writer.end_blob()}
-            return result | {
-                name: writer.end_blob(note) if isinstance(note, bytes) else note
-                for name, note in visit.notes.items()
+    def run(self, held: HeldRegion) -> dict[str, Any]:
+        """The result has the number of `records` that the region owns, and the steps' notes."""
+        visit = Visit(self.pipeline.samples[held.sample], held.region)
+        with self.sorted_records(held, visit) as one_pass:
+            batches: Iterable[Records] = one_pass()
+            for survey in self.steps_of(RegionSurvey):
+                batches = survey.look_at(visit, batches)
+            count = sum(len(held.region.owned(records)) for records in batches)
+        with self.job.store.open_log(held.sample, "surveys") as log:
+            notes = visit.notes.items()
+            return {"records": count} | {
+                name: log.end_blob(note) if isinstance(note, bytes) else note for name, note in notes
             }
+
+    def count(self, outcome: Outcome) -> int:
+        return int(outcome.result["records"])

@@ -26,11 +26,13 @@ class SavePiece(ChunkSink):
     name = "saving pieces"
     options: RecordOptions
 
-    def save(self, sample: Sample, records: Records, templates: U32, chunk: AlignedChunk) -> _EncodedChunk:
+    def save(
+        self, sample: Sample, name: str, records: Records, templates: U32, chunk: AlignedChunk
+    ) -> _EncodedChunk:
         counted = Statistics()
         count_reads(counted, self.pipeline.axis, records, records)
         with self.job.store.open_log(sample.name, "pieces") as writer:
-            piece = self.pipeline.encoding.write(writer, [records], self.pipeline.header(sample.name))
+            piece = self.pipeline.encoding.write(writer, writer, [records], self.pipeline.header(sample.name))
             return _EncodedChunk(**chunk, piece=piece, statistics=writer.end_blob(counted.to_bytes()))
 
 

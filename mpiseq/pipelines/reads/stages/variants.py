@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from mpiseq.engine.outputs import Outputs
 from mpiseq.engine.stage import Results
-from mpiseq.engine.store import BlobWriter
+from mpiseq.engine.store import BlobSink, BlobWriter
 from mpiseq.formats.bam.records import Records
 from mpiseq.options import Settings
 from mpiseq.pipelines.reads.encodings import Gvcf, Vcf
@@ -21,6 +21,7 @@ from mpiseq.tools.qc.variants import count_variants
 class CallVariants(RegionTool):
     name, revision = "calling", 2
     suffixes = tuple(calls + index for calls in (Vcf.suffix, Gvcf.suffix) for index in ("", ".tbi", ".csi"))
+    output = "calls"
     options: CallerOptions
 
     def __init__(self, pipeline: ReadsPipeline) -> None:
@@ -53,7 +54,16 @@ class CallVariants(RegionTool):
     def padding(self, longest_span: int) -> int:
         return self._caller.padding(longest_span)
 
-    def run(self, visit: Visit, batches: Callable[[], Iterator[Records]], writer: BlobWriter) -> None:
+    def header_size(self, sample: str) -> int:
+        """An outside caller declares its fields only as it calls."""
+        return len(self._header(sample, []))
+
+    def _header(self, sample: str, declarations: list[str]) -> bytes:
+        return self._encoding.encode_header(self._caller.header(sample, declarations).decode())
+
+    def run(
+        self, visit: Visit, batches: Callable[[], Iterator[Records]], data: BlobSink, log: BlobWriter
+    ) -> None:
         if not visit.region:
             return
         sample = visit.sample
@@ -62,8 +72,8 @@ class CallVariants(RegionTool):
         calls = call_by_ploidy(self._caller, region, self.pipeline.scope.called_by_ploidy(sample))
         count_variants(visit.statistics, calls.data)
         visit.notes.update(
-            calls=self._encoding.write(writer, calls),
-            declarations=writer.end_blob("\n".join(calls.declarations).encode()),
+            calls=self._encoding.write(data, log, calls),
+            declarations=log.end_blob("\n".join(calls.declarations).encode()),
             variants=asdict(calls.stats),
         )
 
@@ -78,8 +88,7 @@ class CallVariants(RegionTool):
         declarations = [
             line for blob in distinct.values() for line in self.job.store.read(blob).decode().splitlines()
         ]
-        header = self._encoding.encode_header(self._caller.header(sample, declarations).decode())
         calls = [piece["calls"] for piece in pieces]
-        outputs.joined.append(self._encoding.file(sample, header, calls))
+        outputs.joined.append(self._encoding.file(sample, self._header(sample, declarations), calls))
         lines = sum(piece["count"] for piece in calls)
         outputs.summary["variants"] = {"lines": lines, **total(piece["variants"] for piece in pieces)}

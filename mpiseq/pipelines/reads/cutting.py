@@ -1,0 +1,59 @@
+"""Cutting a sample into regions, from the figures that its chunks have noted by genome bin."""
+
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+
+from mpiseq.arrays import I64
+from mpiseq.engine.stage import Results
+from mpiseq.engine.store import Blob
+from mpiseq.pipelines.reads.chunks import own_chunks, stored_chunks
+from mpiseq.pipelines.reads.shared import ReadsPipeline
+from mpiseq.pipelines.reads.steps import RegionStep
+from mpiseq.tools.regions import Padding, Region, plan_regions
+
+
+def cut_regions(pipeline: ReadsPipeline, results: Results, region_size: int | None) -> list[Region]:
+    """On the root, from what all ranks add up."""
+    world, stored = pipeline.job.world, stored_chunks(results)
+    bins, called = pipeline.chunks.bins, pipeline.scope.called
+    share = own_chunks(world, results)
+    own = pipeline.job.threads.run(lambda: [(chunk["bins"], chunk.get("long_reads")) for chunk in share])
+    bin_bytes = world.reduce(_over_bins(pipeline, [blob for blob, _ in own], np.add), "SUM")
+    long_ends = None
+    if world.broadcast(lambda: stored.has_long_reads):
+        long_ends = world.reduce(_over_bins(pipeline, [blob for _, blob in own if blob], np.maximum), "MAX")
+
+    def plan() -> list[Region]:
+        padding = Padding.of(_padding_of(pipeline), stored.longest_span, long_ends)
+        called_bins = None if called is None else called.overlapping(bins.spans())
+        return plan_regions(bins, bin_bytes, padding, region_size, called_bins)
+
+    return world.alone(plan) if world.is_root else []
+
+
+def _over_bins(pipeline: ReadsPipeline, blobs: list[Blob], operation: np.ufunc) -> I64:
+    store, threads = pipeline.chunks, pipeline.job.threads
+
+    def combine(first: int) -> I64:
+        total = np.zeros(store.bins.count, np.int64)
+        for bins, figures in map(store.by_bin, blobs[first :: threads.count]):
+            total[bins] = operation(total[bins], figures)
+        return total
+
+    return reduce(operation, threads.map(combine, range(threads.count)))
+
+
+def _padding_of(pipeline: ReadsPipeline) -> Callable[[int], int]:
+    """That of all steps on regions, end to end, for the longest span of a record."""
+
+    def padding(longest_span: int) -> int:
+        total = 0
+        for step in pipeline.parts:
+            if isinstance(step, RegionStep) and step.is_used:
+                total += step.padding(longest_span)
+                longest_span = step.longest_span_after(longest_span)
+        return total
+
+    return padding

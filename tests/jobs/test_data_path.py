@@ -1,0 +1,66 @@
+"""Where a job's bytes go between aligning and the outputs."""
+
+import os
+import sys
+
+import pytest
+
+from mpiseq.engine.checkpoint import FILE_NAME, Ledger
+from mpiseq.engine.store import is_in_place
+from tests.helpers import jobs
+from tests.helpers.jobs import CUTS, mpiseq, reads_of, result, run_json, traffic, with_other
+from tests.helpers.stopping import kill_in
+
+ROOMY = with_other(CUTS, "--memory", "1G")
+
+
+def pieces_of(out):
+    return [notes["records"]["data"] for notes in Ledger(out / FILE_NAME).results("S", "call").values()]
+
+
+def test_with_enough_memory_chunks_and_outputs_are_written_once_and_not_read(small, finished_run, tmp_path):
+    mpiseq("run", *reads_of(small), *ROOMY, "-n", 3, "--threads", 1, "-o", tmp_path)
+    assert result(tmp_path) == result(finished_run(small, *CUTS))
+    moved, size = traffic(tmp_path), (tmp_path / "S.bam").stat().st_size
+    chunks = sum(rank["stored_bytes"] for rank in run_json(tmp_path)["stages"]["align"]["ranks"])
+    assert chunks + size < moved["out_written"] < chunks + 1.25 * size
+    assert moved["out_read"] < size / 4 and not moved["scratch_written"]
+    assert run_json(tmp_path)["stages"]["gather"]["weight"] == 0
+    assert (tmp_path / "S.bam").stat().st_nlink == 1
+
+
+def test_what_memory_does_not_hold_goes_to_scratch(small, finished_run, tmp_path):
+    out, cuts = tmp_path / "out", with_other(CUTS, "--memory", "1M")
+    mpiseq("run", *reads_of(small), *cuts, "-n", 2, "--scratch", tmp_path / "scratch", "-o", out)
+    assert result(out) == result(finished_run(small, *CUTS))
+    assert traffic(out, "align")["scratch_written"] > 0 and traffic(out, "call")["scratch_read"] > 0
+    assert not traffic(out)["spill_written"]
+    assert not all(map(is_in_place, pieces_of(out)))  # Some had no room to wait for their offsets.
+
+
+@pytest.mark.parametrize("change", ["a damaged piece", "a longer header", "no second names"])
+def test_pieces_in_place_are_used_again(change, small, finished_run, tmp_path, monkeypatch):
+    out = tmp_path / "out"
+    arguments = ["run", *reads_of(small), *ROOMY, "-o", out]
+    kill_in("call", arguments, out, jobs.mpich(2))
+    saved = pieces_of(out)
+    assert len(saved) >= 3 and all(map(is_in_place, saved))
+    patches = {
+        "a damaged piece": "pass",
+        "a longer header": "mpiseq.__version__ += '+a.later.release'",
+        "no second names": "os.link = lambda *_: os.stat('')",
+    }
+    if change == "a damaged piece":
+        first = min(saved, key=lambda blob: blob["offset"])
+        with (out / "work" / first["file"]).open("r+b") as file:
+            os.pwrite(file.fileno(), b"damage", first["offset"] + 100)
+    program = f"import os, mpiseq; {patches[change]}; from mpiseq import cli; cli.main()"
+    with monkeypatch.context() as patch:
+        patch.setattr(jobs, "MPISEQ", [sys.executable, "-c", program])
+        mpiseq(*arguments)
+
+    assert result(out) == result(finished_run(small, *CUTS))
+    stages = run_json(out)["stages"]
+    assert stages["call"]["tasks"] == len(pieces_of(out)) - len(saved) + (change == "a damaged piece")
+    assert "align" not in stages and (stages["gather"]["weight"] > 0) == (change == "a longer header")
+    assert not list(out.glob(".*")) and not (out / "work").exists()
