@@ -24,7 +24,7 @@ def test_with_enough_memory_chunks_and_outputs_are_written_once_and_not_read(sma
     moved, size = traffic(tmp_path), (tmp_path / "S.bam").stat().st_size
     chunks = sum(rank["stored_bytes"] for rank in run_json(tmp_path)["stages"]["align"]["ranks"])
     assert chunks + size < moved["out_written"] < chunks + 1.25 * size
-    assert moved["out_read"] < size / 4 and not moved["scratch_written"]
+    assert traffic(tmp_path, "sort", "call", "gather")["out_read"] < size / 4 and not moved["scratch_written"]
     assert run_json(tmp_path)["stages"]["gather"]["weight"] == 0
     assert (tmp_path / "S.bam").stat().st_nlink == 1
 

@@ -1,7 +1,7 @@
 import errno
-import os
 import random
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -20,9 +20,8 @@ def folders(tmp_path):
 
 def allocated(folder):
     """By this process's nameless files in it."""
-    links = (f"/proc/self/fd/{number}" for number in os.listdir("/proc/self/fd"))
-    own = [link for link in links if os.path.lexists(link) and os.readlink(link).startswith(f"{folder}/")]
-    return sum(os.stat(link).st_blocks * 512 for link in own)
+    links = [link for link in list(Path("/proc/self/fd").iterdir()) if link.is_symlink()]
+    return sum(link.stat().st_blocks * 512 for link in links if link.readlink().parent == folder)
 
 
 def fill(kept, count):
