@@ -62,6 +62,18 @@ def bases_of(stages: Sequence[Stage[Any]]) -> Callable[[str, Results], dict[str,
     return lambda group, results: {stage.name: of_group(stage, group, results) for stage in stages}
 
 
+def checks_of(ledger: Ledger, group: str, cores: int) -> Iterator[Task]:
+    """Each has some of the group's results that name files, by task."""
+    if isinstance(table := ledger.results(group, CHUNKED), ResultTable):
+        lines, step = table.lines(), min(1 + len(table) // cores, _MOST_CHUNKS_PER_CHECK)
+        for start in range(0, len(lines), step):
+            some = lines[start : start + step]
+            yield Task(Key(group, CHUNKED, f"from {start}"), some, len(some))
+    for key, result in ledger.items(group):
+        if any(blobs_in(result)):
+            yield Task(key, {key.task: result})
+
+
 class Driver:
     checkpoint: Checkpoint
     """On the root only."""
@@ -256,7 +268,7 @@ class Driver:
         job = self.job
         self._share_chunks()
         pending = self._pending(groups) if job.world.is_root else []
-        tasks = [task for group in pending for task in self._checks(group)]
+        tasks = [task for group in pending for task in checks_of(self.checkpoint, group, job.cores)]
         if not job.world.any(bool(tasks)):
             return
         damaged = 0
@@ -268,7 +280,8 @@ class Driver:
 
         def on_result(outcome: Outcome) -> None:
             nonlocal damaged
-            meter.advance(outcome.weight, int(outcome.weight))
+            for _ in range(int(outcome.weight)):
+                meter.advance(1, 1)
             damaged += len(outcome.result)
             for name in outcome.result:
                 self.checkpoint.discard(outcome.key._replace(task=name))
@@ -277,17 +290,6 @@ class Driver:
             self.run_tasks(tasks, find_damaged, on_result)
         if damaged:
             job.progress.warn(f"the files of {damaged} finished tasks are missing or damaged; redoing them.")
-
-    def _checks(self, group: str) -> Iterator[Task]:
-        """Each has the results of some tasks, by name."""
-        if isinstance(table := self.checkpoint.results(group, CHUNKED), ResultTable):
-            lines, step = table.lines(), min(1 + len(table) // self.job.cores, _MOST_CHUNKS_PER_CHECK)
-            for start in range(0, len(lines), step):
-                some = lines[start : start + step]
-                yield Task(Key(group, CHUNKED, f"from {start}"), some, len(some))
-        for key, result in self.checkpoint.items(group):
-            if any(blobs_in(result)):
-                yield Task(key, {key.task: result})
 
     def free(self, groups: Sequence[str]) -> None:
         """Remove the intermediate files of the root's groups. That takes time by their size, so every rank helps."""

@@ -69,6 +69,8 @@ class Gather(QueuedStage[Pipeline]):
 
     def _grown_file(self, file: JoinedFile) -> Path | None:
         """The one that has its pieces in place. None has, if the header has turned out to be of another size."""
+        if file.known_sizes is not None:
+            return None
         placed = [
             (blob, offset)
             for blob, offset in zip(file.blobs, file.offsets, strict=False)
@@ -81,7 +83,7 @@ class Gather(QueuedStage[Pipeline]):
     def _lay_out(self, group: str, file: JoinedFile, has_grown: bool) -> Iterator[Task]:
         """The first task writes the header too, and the last one the end."""
         offsets, count = file.offsets, len(file.blobs)
-        is_there = np.array([has_grown and is_in_place(blob) for blob in file.blobs], np.bool_)
+        is_there = np.array([*map(is_in_place, file.blobs)] if has_grown else [False] * count, np.bool_)
         sizes, share = np.diff(offsets), min(_MOST_BYTES_PER_TASK, 1 + offsets[-1] // self.job.cores)
         runs = [
             (first + start, first + stop)

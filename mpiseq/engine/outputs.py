@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+from mpiseq.arrays import I64
 from mpiseq.engine.store import Blob
 
 
@@ -21,11 +22,16 @@ class JoinedFile(NamedTuple):
     header: bytes = b""
     end: bytes = b""
     indexed_by: JoinedIndex | None = None
+    known_sizes: I64 | None = None
+    """Of blobs that are too many for the root to go through. None of those is in place."""
 
     @property
     def offsets(self) -> list[int]:
         """Of each blob, and then of the end."""
-        return list(accumulate((blob["size"] for blob in self.blobs), initial=len(self.header)))
+        sizes = (
+            (blob["size"] for blob in self.blobs) if self.known_sizes is None else map(int, self.known_sizes)
+        )
+        return list(accumulate(sizes, initial=len(self.header)))
 
     @property
     def size(self) -> int:

@@ -207,12 +207,6 @@ class ChunkStore:
         """Two rows, as `GenomeBins` gave them."""
         return np.frombuffer(zstandard.decompress(self.store.read(bins)), np.int64).reshape(2, -1)
 
-    def signatures(self, chunk: StoredChunk, number: int) -> duplicates.Signatures:
-        packed = bytearray(zstandard.decompress(self.store.read(chunk["signatures"])))
-        signatures = np.frombuffer(packed, duplicates.SIGNATURE)
-        signatures["chunk"] = number
-        return signatures
-
     def placed_between(self, chunk: StoredChunk, low: int, high: int) -> Labelled:
         """The records with sort keys from `low` to just below `high`."""
         table = blocks_between(np.frombuffer(self.store.read(chunk["block_table"]), BLOCK_ROW), low, high)
@@ -221,6 +215,14 @@ class ChunkStore:
         return Labelled.concatenate(
             [block.slice(*key_range(block.records.sort_keys(), low, high)) for block in blocks]
         )
+
+
+def read_signatures(store: Store, chunks: SavedLines[StoredChunk]) -> duplicates.Signatures:
+    packed = store.read_all(list(chunks.field("signatures")))
+    parts = [np.frombuffer(zstandard.decompress(one), np.uint8) for one in packed]
+    signatures = np.concatenate(parts).view(duplicates.SIGNATURE)
+    signatures["chunk"] = np.repeat(chunks.numbers, [len(part) // signatures.itemsize for part in parts])
+    return signatures
 
 
 def read_stored_blocks(

@@ -57,7 +57,7 @@ class Counts:
 
     @classmethod
     def from_json(cls, rows: Iterable[Sequence[int]]) -> Counts:
-        return cls({library: LibraryCounts(*row) for library, *row in rows})
+        return cls.collect((library, LibraryCounts(*row)) for library, *row in rows)
 
     def to_json(self) -> list[list[int]]:
         return [[library, *row] for library, row in sorted(self.libraries.items())]

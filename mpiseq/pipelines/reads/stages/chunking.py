@@ -1,6 +1,5 @@
 """What aligning and ingesting have in common: records grouped by template become a saved chunk."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -16,7 +15,7 @@ from mpiseq.formats.sheet.samples import Sample
 from mpiseq.options import Settings
 from mpiseq.pipelines.reads import chunks
 from mpiseq.pipelines.reads.chunks import AlignedChunk, ChunkIds, StoredChunk, count_reads, stored_chunks
-from mpiseq.pipelines.reads.encodings import Piece, RecordOptions
+from mpiseq.pipelines.reads.encodings import RecordOptions
 from mpiseq.pipelines.reads.shared import ReadsPipeline
 from mpiseq.pipelines.reads.steps import TemplateStep
 from mpiseq.tools import duplicates
@@ -65,13 +64,10 @@ class MakeChunks(Stage[ReadsPipeline]):
         outputs.summary.update(chunks=len(stored), read_groups=len(read_groups), counts=stored.counts)
 
 
-def check_nothing_lost(
-    outputs: Outputs, results: Results, pieces: Sequence[Piece], options: RecordOptions
-) -> None:
+def check_nothing_lost(outputs: Outputs, results: Results, written: int, options: RecordOptions) -> None:
     counts = outputs.summary["counts"]
     streamed = sum(lane["reads"] for lane in results[chunks.STREAM].values())
     wanted = counts["records"] - (counts["reads"] - counts["mapped"] if options.drop_unmapped else 0)
-    written = sum(piece["count"] for piece in pieces)
     if (streamed, wanted) != (counts["reads"], written):
         raise MpiseqError(
             f"reads of {outputs.group} were lost: {streamed} were read and {counts['reads']} aligned, giving "

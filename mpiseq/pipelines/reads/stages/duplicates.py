@@ -1,27 +1,30 @@
 """Finding duplicates across the whole sample. Only signatures travel; no record moves."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mpiseq.arrays import I64, U8, U64, equal_runs
+from mpiseq.arrays import I64, U8, cut_by_size
 from mpiseq.engine.exchange import Parcels, exchange, in_rounds
+from mpiseq.engine.job import Job
+from mpiseq.engine.lines import SavedLines
 from mpiseq.engine.monitoring.progress import Meter
 from mpiseq.engine.outputs import Outputs
 from mpiseq.engine.stage import CollectiveStage, Results
+from mpiseq.engine.store import Blob
 from mpiseq.engine.tasks import Outcome
 from mpiseq.options import Options, option, values
-from mpiseq.pipelines.reads.chunks import own_chunks
+from mpiseq.pipelines.reads.chunks import StoredChunk, own_chunks, read_signatures
 from mpiseq.pipelines.reads.shared import PREPARING, ReadsPipeline
 from mpiseq.pipelines.reads.verdicts import STAGE, TASK, Verdicts, bitmap_edges, stored_verdicts
 from mpiseq.system.spill import Partitions
 from mpiseq.tools import duplicates
-from mpiseq.tools.duplicates import SIGNATURE, Counts, Signatures, format_metrics
+from mpiseq.tools.duplicates import SIGNATURE, Counts, format_metrics
 
 _JUDGE_BYTES_PER_SIGNATURE = 80
 _MOST_BITMAPS = 32
@@ -51,7 +54,9 @@ class MarkDuplicates(CollectiveStage[ReadsPipeline]):
         if pending and self.options.mark_duplicates:
             with self.job.metered(self.name, len(pending), "templates") as meter:
                 for sample in pending:
-                    yield from self._mark(sample, groups[sample], meter)
+                    marking = _Marking(self.job, groups[sample], self.options.optical_distance, meter)
+                    if verdicts := marking.run(sample):
+                        yield Outcome(self.key(sample, TASK), verdicts)
 
     def describe(self, outputs: Outputs, results: Results) -> None:
         if verdicts := stored_verdicts(results):
@@ -68,76 +73,106 @@ class MarkDuplicates(CollectiveStage[ReadsPipeline]):
                 else None,
             }
 
-    def _mark(self, sample: str, results: Results, meter: Meter) -> Iterator[Outcome]:
-        job, world, store = self.job, self.job.world, self.pipeline.chunks
-        share = own_chunks(world, results)
-        own = dict(zip(share.numbers, share, strict=True))
-        counted = world.gather(sum((Counts.from_json(chunk["examined"]) for chunk in own.values()), Counts()))
-        examined, edges = world.broadcast(lambda: (sum(counted, Counts()), bitmap_edges(results)))
-        bytes_each = 1 + int(edges[-1]) // min(world.size, _MOST_BITMAPS)
-        total = examined.total()
+
+class _Marking:
+    """A rank's part in marking one sample. Its threads do the work, while its main thread moves their parcels."""
+
+    def __init__(self, job: Job, results: Results, optical_distance: int, meter: Meter) -> None:
+        self._job, self._optical_distance, self._meter = job, optical_distance, meter
+        world = job.world
+        self._chunks = own_chunks(world, results)
+        rows = (row for rows in self._chunks.field("examined") for row in rows)
+        counted = world.gather(job.threads.run(lambda: Counts.from_json(rows)))
+        self._examined, self._edges = world.broadcast(lambda: (sum(counted, Counts()), bitmap_edges(results)))
+        total = self._examined.total()
+        self._templates, self._needs_markers = total.templates, bool(total.unpaired_reads)
+        self._decided: list[Counts] = []
 
         # Each owner divides its signatures again, so that its threads' judges fit in memory together.
         signatures_each = 2 * total.templates // world.size
         fitting = 1 + signatures_each * _JUDGE_BYTES_PER_SIGNATURE // job.budget.wave_bytes
-        partition_count = fitting * job.threads.count
+        self._partition_count = fitting * job.threads.count
+        # A round is a batch from each thread. It leaves room, or what an owner gets above the mean would take another.
+        self._batch_bytes = 1 + job.budget.round_bytes * 3 // 4 // job.threads.count
+        self._bitmap_bytes = 1 + int(self._edges[-1]) // min(world.size, _MOST_BITMAPS)
 
-        def load(number: int) -> Signatures:
-            stored = store.signatures(own[number], number)
-            return duplicates.with_markers(stored) if total.unpaired_reads else stored
+    def run(self, sample: str) -> Verdicts | None:
+        """Only the root gets them."""
+        job = self._job
+        partitions = Partitions(self._partition_count, job.budget.wave_bytes, job.spill_folder)
+        with contextlib.closing(partitions):
+            self._collect(exchange(job.world, self._signatures(), job.budget.round_bytes), partitions)
+            blobs = self._save(
+                sample, exchange(job.world, self._verdicts(partitions), job.budget.round_bytes)
+            )
+        if not (shares := job.world.gather((blobs, sum(self._decided, Counts())))):
+            return None
+        counts = sum((counts for _, counts in shares), self._examined)
+        return Verdicts(counts=counts.to_json(), bitmaps=[blob for blobs, _ in shares for blob in blobs])
 
-        def to_owners(batch: list[Signatures]) -> Parcels:
-            signatures = np.concatenate(batch)
-            return _parcels(signatures, duplicates.buckets(signatures, world.size))
+    def _signatures(self) -> Iterator[Parcels]:
+        """Those of this rank's chunks, for their owners."""
+        job, numbers = self._job, self._chunks.numbers
 
-        def keep(parcels: list[U8]) -> None:
-            signatures = np.concatenate(parcels).view(SIGNATURE)
+        def load(chunks: SavedLines[StoredChunk]) -> dict[int, U8]:
+            batch = read_signatures(job.store, chunks)
+            batch = duplicates.with_markers(batch) if self._needs_markers else batch
+            return _grouped(batch, duplicates.buckets(batch, job.world.size))
+
+        templates = 8 * np.diff(self._edges[numbers.start : numbers.stop + 1])
+        runs = cut_by_size(templates * SIGNATURE.itemsize * (1 + self._needs_markers), self._batch_bytes)
+        loaded = job.threads.map(load, (self._chunks[start:stop] for start, stop in runs))
+        for batches in in_rounds(loaded, lambda _: 1, job.threads.count):
+            yield {
+                rank: [batch[rank] for batch in batches if rank in batch] for rank in set().union(*batches)
+            }
+
+    def _collect(self, rounds: Iterable[list[U8]], partitions: Partitions) -> None:
+        job, count, adding = self._job, self._partition_count, threading.Lock()
+
+        def keep(pieces: list[U8]) -> None:
+            batch = np.concatenate(pieces).view(SIGNATURE)
             # Buckets are ranges of one hash, so these finer ones divide each owner's evenly.
-            places = duplicates.buckets(signatures, world.size * partition_count) % partition_count
-            for partition, (piece,) in _parcels(signatures, places).items():
-                partitions.add(partition, piece)
+            grouped = _grouped(batch, duplicates.buckets(batch, job.world.size * count) % count)
+            with adding:
+                for partition, piece in grouped.items():
+                    partitions.add(partition, piece)
 
-        def judge(partition: int) -> tuple[U64, Counts]:
-            judge = duplicates.Judge(self.options.optical_distance)
+        step = (1 + self._batch_bytes // SIGNATURE.itemsize) * SIGNATURE.itemsize
+        parcels = (parcel for parcels in rounds for parcel in parcels)
+        pieces = (parcel[start : start + step] for parcel in parcels for start in range(0, len(parcel), step))
+        list(job.threads.map(keep, in_rounds(pieces, len, step)))
+
+    def _verdicts(self, partitions: Partitions) -> Iterator[Parcels]:
+        """The bits of the duplicates, for the ranks that hold those stretches of the bitmap."""
+
+        def judge(partition: int) -> Parcels:
+            judge = duplicates.Judge(self._optical_distance)
             early = [judge.add(piece.view(SIGNATURE)) for piece in partitions.drain(partition)]
             late, counts = judge.finish()
-            return np.concatenate([*early, late]), counts
+            self._decided.append(counts)
+            chunks, templates = np.divmod(np.concatenate([*early, late]).astype(np.int64), 1 << 32)
+            holders, bits = np.divmod(8 * self._edges[chunks] + templates, 8 * self._bitmap_bytes)
+            return {rank: [piece] for rank, piece in _grouped(bits, holders).items()}
 
-        def verdicts() -> Iterator[Parcels]:
-            for found, counts in job.threads.map(judge, range(partition_count)):
-                decided.append(counts)
-                meter.advance(1 / partition_count, total.templates // partition_count)
-                chunks, templates = np.divmod(found.astype(np.int64), 1 << 32)
-                owners, bits = np.divmod(8 * edges[chunks] + templates, 8 * bytes_each)
-                yield _parcels(bits, owners)
+        for parcels in self._job.threads.map(judge, range(self._partition_count)):
+            self._meter.advance(1 / self._partition_count, self._templates // self._partition_count)
+            yield parcels
 
-        decided: list[Counts] = []
-        bitmap = np.zeros(np.clip(edges[-1] - world.rank * bytes_each, 0, bytes_each), np.uint8)
-        with contextlib.closing(
-            Partitions(partition_count, job.budget.wave_bytes, job.spill_folder)
-        ) as partitions:
-            batches = in_rounds(
-                job.threads.map(load, own), lambda batch: batch.nbytes, job.budget.round_bytes
-            )
-            for parcels in exchange(world, map(to_owners, batches), job.budget.round_bytes):
-                if parcels:
-                    job.threads.run(partial(keep, parcels))
-            for parcels in exchange(world, verdicts(), job.budget.round_bytes):
-                for bits in (parcel.view(np.int64) for parcel in parcels):
-                    np.bitwise_or.at(bitmap, bits >> 3, (1 << (bits & 7)).astype(np.uint8))
-            blobs = job.threads.run(lambda: job.store.append(sample, STAGE, bitmap)) if len(bitmap) else []
-
-        shares = world.gather((blobs, sum(decided, Counts())))
-        if world.is_root:
-            counts = sum((counts for _, counts in shares), examined)
-            in_order = [blob for blobs, _ in shares for blob in blobs]
-            yield Outcome(self.key(sample, TASK), Verdicts(counts=counts.to_json(), bitmaps=in_order))
+    def _save(self, sample: str, rounds: Iterable[list[U8]]) -> list[Blob]:
+        """This rank's stretch of the bitmap, if it has one."""
+        job, most = self._job, self._bitmap_bytes
+        bitmap = np.zeros(np.clip(self._edges[-1] - job.world.rank * most, 0, most), np.uint8)
+        for bits in (parcel.view(np.int64) for parcels in rounds for parcel in parcels):
+            np.bitwise_or.at(bitmap, bits >> 3, (1 << (bits & 7)).astype(np.uint8))
+        return job.threads.run(lambda: job.store.append(sample, STAGE, bitmap)) if len(bitmap) else []
 
 
-def _parcels(items: NDArray[Any], destinations: I64) -> Parcels:
-    order = np.argsort(destinations, kind="stable")
-    items, destinations = items[order], destinations[order]
-    return {
-        int(destinations[start]): [items[start:stop].view(np.uint8)]
-        for start, stop in equal_runs(destinations)
-    }
+def _grouped(items: NDArray[Any], groups: I64) -> dict[int, U8]:
+    """The bytes of each group's items."""
+    counts = np.bincount(groups)
+    # numpy sorts narrow integers by radix, and copies items without fields fastest.
+    order = np.argsort(groups.astype(np.min_scalar_type(len(counts))), kind="stable")
+    packed = items.view(f"V{items.itemsize}").take(order).view(np.uint8)
+    edges = [0, *(np.cumsum(counts) * items.itemsize).tolist()]
+    return {group: packed[edges[group] : edges[group + 1]] for group in np.flatnonzero(counts).tolist()}

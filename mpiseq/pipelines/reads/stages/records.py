@@ -44,7 +44,7 @@ class WriteRecords(RegionTool):
         pipeline, sample, summary = self.pipeline, outputs.group, outputs.summary
         pieces = stored_pieces(results, pipeline.regions[sample])
         records = [piece[self.output] for piece in pieces]
-        check_nothing_lost(outputs, results, records, self.options)
+        check_nothing_lost(outputs, results, sum(piece["count"] for piece in records), self.options)
         outputs.joined.append(pipeline.encoding.file(sample, self._header(sample), records))
         covered = total(piece["coverage"] for piece in pieces)
         summary["coverage"] = covered["bases"] / pipeline.prepared.length

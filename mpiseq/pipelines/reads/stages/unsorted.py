@@ -49,11 +49,13 @@ class JoinPieces(Part[ReadsPipeline]):
     def describe(self, outputs: Outputs, results: Results) -> None:
         encoding, sample = self.pipeline.encoding, outputs.group
         header = encoding.encode_header(self.pipeline.header(sample))
-        pieces = list(stored_chunks(results).field("piece"))
-        check_nothing_lost(outputs, results, pieces, encoding.options)
+        chunks = stored_chunks(results)
+        check_nothing_lost(outputs, results, int(chunks.column("piece.count").sum()), encoding.options)
         if self.options.merge:
-            outputs.joined.append(encoding.file(sample, header, pieces))
+            blobs, sizes = chunks.field("piece", "data"), chunks.column("piece.data")
+            outputs.joined.append(encoding.file(sample, header, [])._replace(blobs=blobs, known_sizes=sizes))
         else:
             outputs.joined += [
-                encoding.file(f"{sample}.part-{n:06}", header, [piece]) for n, piece in enumerate(pieces)
+                encoding.file(f"{sample}.part-{n:06}", header, [piece])
+                for n, piece in enumerate(chunks.field("piece"))
             ]
