@@ -1,14 +1,14 @@
 """Cutting a sample into regions, from the figures that its chunks have noted by genome bin."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
+from typing import Literal
 
 import numpy as np
 
 from mpiseq.arrays import I64
 from mpiseq.engine.stage import Results
-from mpiseq.engine.store import Blob
-from mpiseq.pipelines.reads.chunks import own_chunks, stored_chunks
+from mpiseq.pipelines.reads.chunks import StoredChunk, own_chunks, stored_chunks
 from mpiseq.pipelines.reads.shared import ReadsPipeline
 from mpiseq.pipelines.reads.steps import RegionStep
 from mpiseq.tools.regions import Padding, Region, plan_regions
@@ -19,11 +19,10 @@ def cut_regions(pipeline: ReadsPipeline, results: Results, region_size: int | No
     world, stored = pipeline.job.world, stored_chunks(results)
     bins, called = pipeline.chunks.bins, pipeline.scope.called
     share = own_chunks(world, results)
-    own = pipeline.job.threads.run(lambda: [(chunk["bins"], chunk.get("long_reads")) for chunk in share])
-    bin_bytes = world.reduce(_over_bins(pipeline, [blob for blob, _ in own], np.add), "SUM")
+    bin_bytes = world.reduce(_over_bins(pipeline, share, "bins", np.add), "SUM")
     long_ends = None
     if world.broadcast(lambda: stored.has_long_reads):
-        long_ends = world.reduce(_over_bins(pipeline, [blob for _, blob in own if blob], np.maximum), "MAX")
+        long_ends = world.reduce(_over_bins(pipeline, share, "long_reads", np.maximum), "MAX")
 
     def plan() -> list[Region]:
         padding = Padding.of(_padding_of(pipeline), stored.longest_span, long_ends)
@@ -33,12 +32,18 @@ def cut_regions(pipeline: ReadsPipeline, results: Results, region_size: int | No
     return world.alone(plan) if world.is_root else []
 
 
-def _over_bins(pipeline: ReadsPipeline, blobs: list[Blob], operation: np.ufunc) -> I64:
+def _over_bins(
+    pipeline: ReadsPipeline,
+    chunks: Sequence[StoredChunk],
+    field: Literal["bins", "long_reads"],
+    operation: np.ufunc,
+) -> I64:
     store, threads = pipeline.chunks, pipeline.job.threads
 
     def combine(first: int) -> I64:
         total = np.zeros(store.bins.count, np.int64)
-        for bins, figures in map(store.by_bin, blobs[first :: threads.count]):
+        blobs = (chunk.get(field) for chunk in chunks[first :: threads.count])
+        for bins, figures in map(store.by_bin, filter(None, blobs)):
             total[bins] = operation(total[bins], figures)
         return total
 
