@@ -106,13 +106,13 @@ class Store:
         if start == 0:
             sync_folder(path.parent)
 
-    def begin_output(self, group: str, suffix: str) -> str:
+    def begin_output(self, group: str, name: str) -> str:
         """On the root: an empty file, into which all ranks write. Those of earlier launches go."""
         folder = self.group_folder(group)
         folder.mkdir(parents=True, exist_ok=True)
-        for old in folder.glob(f"{_OUTPUT}{suffix}.*"):
+        for old in folder.glob(f"{_OUTPUT}-{name}.*"):
             old.unlink()
-        path = folder / f"{_OUTPUT}{suffix}.{self._writer}"
+        path = folder / f"{_OUTPUT}-{name}.{self._writer}"
         path.touch()
         sync_folder(folder)
         return str(path.relative_to(self.folder))

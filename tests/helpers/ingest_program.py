@@ -8,6 +8,7 @@ from mpiseq.engine.runner import run_job
 from mpiseq.options import Chosen
 from mpiseq.pipelines.reads.reference import ReferenceOptions
 from mpiseq.pipelines.reads.shared import ReadsPipeline
+from mpiseq.pipelines.reads.shuffle import Shuffle
 from mpiseq.pipelines.reads.sources import ReadOptions
 from mpiseq.pipelines.reads.stages import ingest
 from mpiseq.pipelines.reads.stages.chunking import SaveChunk
@@ -26,7 +27,9 @@ def workflow(driver):
     chosen = Chosen([ReferenceOptions(arguments.reference), reads, DuplicateOptions(not arguments.keep)])
     pipeline = ReadsPipeline(driver.job, chosen, [ingest.Ingest.with_steps(SaveChunk), AlwaysMark])
     driver.forget_damaged_work(["S"])
+    pipeline.shuffle = Shuffle(driver.job, pipeline.chunks.bins, {"S": 0})
     driver.run(pipeline.stages, ["S"])
+    pipeline.shuffle.settle()
 
 
 if __name__ == "__main__":

@@ -33,22 +33,26 @@ def traces(small, tmp_path_factory):
 
 
 def calls_on_outputs(traces):
-    """For each output, every rank's calls on the file that it grows in."""
+    """For each output, every rank's calls on the file that it grows in, under either of its names."""
     out, found = traces[0], defaultdict(list)
     for rank, lines in enumerate(traces[1]):
         for line in lines:
-            if (name := re.search(rf"{out}/\.(S\.[^/]*?)\.partial", line)) and "resumed>" not in line:
-                found[name[1]].append((rank, line))
+            name = re.search(rf"{out}/(?:\.(S\.[^/]*?)\.partial|work/\w+/output)", line)
+            if name and "resumed>" not in line:
+                found[name[1] or "S.sam"].append((rank, line))
     return found
 
 
-def test_a_file_that_hosts_share_is_sized_first_and_no_write_is_widened(traces):
+def test_a_file_that_hosts_share_is_sized_by_one_and_no_write_is_widened(traces):
     """By `noalignwrite` in nfs(5), a client writes whole pages back. It does not under O_DSYNC."""
-    calls = calls_on_outputs(traces)["S.sam"]
-    (created, sized), size = calls[:2], (traces[0] / "S.sam").stat().st_size
-    assert "O_CREAT" in created[1] and re.search(rf"ftruncate\(.*, {size}\b", sized[1])
-    writers = [(rank, line) for rank, line in calls[2:] if "openat(" in line]
-    assert len({rank for rank, _ in writers}) > 1
+    created, *calls = calls_on_outputs(traces)["S.sam"]
+    (sizing,) = [place for place, (_, line) in enumerate(calls) if "ftruncate(" in line]
+    (_, _), (rank, sized) = calls.pop(sizing - 1), calls.pop(sizing - 1)  # With the opening for it.
+    assert "O_CREAT" in created[1] and rank == 0
+    assert re.search(rf"ftruncate\(.*, {(traces[0] / 'S.sam').stat().st_size}\b", sized)
+    writers = [(rank, line) for rank, line in calls if "openat(" in line]
+    for name in ("/output", ".partial"):
+        assert len({rank for rank, line in writers if name in line}) > 1
     assert all("O_DSYNC" in line and "O_TRUNC" not in line for _, line in writers)
 
 

@@ -7,7 +7,6 @@ from typing import Any
 from mpiseq.engine.driver import Driver
 from mpiseq.engine.gather import Gather
 from mpiseq.engine.stage import Stage, Stages, kinds_of_options, kinds_of_parts
-from mpiseq.engine.tasks import FINISHED
 from mpiseq.options import Chosen, Options
 from mpiseq.pipelines import closing, resume, transfer
 from mpiseq.pipelines.reads import room, sizes
@@ -92,18 +91,12 @@ def _finish(driver: Driver, pipeline: ReadsPipeline, unfinished: set[str]) -> No
             more = f" to {window[-1]}" * (len(window) > 1)
             job.monitor.note_window(f"Window {number:,} of {len(windows):,}: {window[0]}{more}")
         pipeline.is_last_window = number == len(windows)
-        pipeline.shuffle = Shuffle(
-            job, pipeline.chunks.bins, {name: sized[name].input_bytes for name in sized}
-        )
+        pipeline.shuffle = Shuffle(job, pipeline.chunks.bins, sized)
         driver.run(pipeline.stages, window)
-        spilled = sum(job.world.gather(pipeline.shuffle.owner.shelf.bytes_in_out))
-        pipeline.shuffle.close()
+        spilled_bytes = pipeline.shuffle.close()
         if disk:
-            made = [
-                driver.results(name)[FINISHED[0]].get(FINISHED[1]) for name in window if name in unfinished
-            ]
-            output_bytes = sum(sum(ending["outputs"].values()) for ending in made if ending)
-            job.threads.run(partial(disk.note_window, output_bytes, spilled))
+            made = [driver.results(name) for name in window if name in unfinished]
+            job.threads.run(partial(disk.note_window, made, spilled_bytes))
         driver.free(driver.finished(window))
 
 

@@ -24,18 +24,19 @@ _MOST_BASES_PER_BYTE = 10
 _FAULTS_OF_INPUT = MpiseqError, OSError, ValueError
 
 
-def cut_windows(pipeline: ReadsPipeline, unfinished: Container[str]) -> list[dict[str, SampleSize]]:
-    """On the root. All samples keep their place, since even a finished one's pipe is read in its turn."""
+def cut_windows(pipeline: ReadsPipeline, unfinished: Container[str]) -> list[dict[str, float]]:
+    """On the root: each window's samples, with the bytes of their input.
+
+    All samples keep their place, since even a finished one's pipe is read in its turn.
+    """
     samples, cores = list(pipeline.samples), pipeline.job.cores
     sizes = dict(_sizes(pipeline, unfinished))
     if not launch.is_relaunch():
         with contextlib.suppress(*_FAULTS_OF_INPUT):
             _warn_if_out_is_small(pipeline, list(sizes), list(sizes.values()))
     in_order = [sizes.get(name, SampleSize(0, 0)) for name in samples]
-    return [
-        dict(zip(samples[window], in_order[window], strict=True))
-        for window in windows.windows(in_order, cores)
-    ]
+    named = [(name, size.input_bytes) for name, size in zip(samples, in_order, strict=True)]
+    return [dict(named[window]) for window in windows.windows(in_order, cores)]
 
 
 def _sizes(pipeline: ReadsPipeline, wanted: Container[str]) -> Iterator[tuple[str, SampleSize]]:

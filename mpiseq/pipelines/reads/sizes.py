@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from mpiseq.engine.job import Job
 from mpiseq.engine.stage import Results
-from mpiseq.engine.tasks import Key
+from mpiseq.engine.tasks import FINISHED, Key
 from mpiseq.pipelines.reads import pieces
 from mpiseq.system import folders
 from mpiseq.tools.regions import Region
@@ -42,9 +42,11 @@ class PeakDisk:
         self._beside_work = folders.bytes_in(job.out) - folders.bytes_in(job.store.folder)
         job.sizes["peak_out_bytes"] = self._beside_work
 
-    def note_window(self, output_bytes: int, spilled_bytes: int) -> None:
+    def note_window(self, samples: Sequence[Results], spilled_bytes: int) -> None:
         """Just after gathering. What was spilled to OUT has shrunk as the outputs grew."""
         job = self._job
+        endings = (ending for results in samples for ending in results[FINISHED[0]].values())
+        output_bytes = sum(sum(ending["outputs"].values()) for ending in endings)
         work = folders.bytes_in(job.store.folder, with_linked=False)
         held = self._beside_work + work + max(output_bytes, spilled_bytes)
         job.sizes["peak_out_bytes"] = max(job.sizes["peak_out_bytes"], held)

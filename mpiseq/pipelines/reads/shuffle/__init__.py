@@ -49,10 +49,13 @@ class Shuffle:
         self._server = Service(job.world, self.owner.frames, threads=job.threads.count)
         self.sender = Sender(job, stripes, self._receiver)
 
-    def close(self) -> None:
+    def close(self) -> int:
+        """All ranks call this together. The root learns how many bytes they had to keep in OUT."""
+        spilled_bytes = sum(self._job.world.gather(self.owner.shelf.bytes_in_out))
         self._receiver.close()
         self._server.close()
         self._job.threads.run(self.owner.close)
+        return spilled_bytes
 
     def settle(self) -> None:
         """All ranks call this together, once they have sent all."""
