@@ -22,7 +22,6 @@ from mpiseq.engine.world import World
 from mpiseq.errors import ResourceError
 from mpiseq.system import accounts, checks, children, folders, heap, launch, resources, traffic
 from mpiseq.system.budget import Budget, default_memory, default_threads, fair_threads
-from mpiseq.system.node_copies import NodeCopy, Original, node_copy
 
 T = TypeVar("T")
 
@@ -202,33 +201,3 @@ class Job:
         for host, moved in zip(self.hosts, by_rank, strict=True):
             if moved:
                 self.traffic[step].setdefault(host, Counter()).update(moved)
-
-
-def stage_on_node(job: Job, files: Sequence[Path]) -> Path:
-    """A folder under `--scratch` with a checked copy of each file, by its name, until the job ends.
-
-    Every rank calls this, and one on each node copies. The files are the root's, and their names must differ.
-    """
-    scratch = job.options.scratch
-    if scratch is None:
-        raise ValueError("there is no --scratch to copy to")
-    originals = job.on_root(lambda: [Original.at(path) for path in files])
-
-    def copy() -> NodeCopy:
-        for original in originals:
-            if not folders.comes_into_view(original.path):
-                raise ResourceError(
-                    f"{job.world.host} cannot see {original.path}. Keep it in a folder that all hosts share."
-                )
-        return job.cleanup.enter_context(node_copy(originals, scratch))
-
-    copies = job.world.all_gather(job.threads.run(copy) if job.is_node_leader else None)
-    hosts_by_warning: dict[str, list[str]] = {}
-    for host, made in zip(job.hosts, copies, strict=False):  # Only the root knows the hosts.
-        for warning in made.warnings if made else ():
-            hosts_by_warning.setdefault(warning, []).append(host)
-    for warning, hosts in hosts_by_warning.items():
-        job.progress.warn(f"on {checks.name_hosts(hosts)}, {warning}.")
-    own = copies[job.node.leader]
-    assert own
-    return own.folder

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from itertools import filterfalse
 from pathlib import Path
 
-from mpiseq.engine.job import Job, stage_on_node
+from mpiseq.engine.job import Job
+from mpiseq.engine.staging import stage_on_node
 from mpiseq.errors import InputError, ResourceError
 from mpiseq.formats.archives import extract, is_archive
 from mpiseq.pipelines import transfer

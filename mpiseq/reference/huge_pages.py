@@ -8,6 +8,7 @@ import contextlib
 import ctypes
 import mmap
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Final
 
 from mpiseq.reference.libc import MAP_FAILED, libc
@@ -17,6 +18,15 @@ _MADV_HUGEPAGE: Final = 14
 _MADV_COLLAPSE: Final = 25
 _MAP_FIXED: Final = 0x10
 _PROT_NONE: Final = 0
+_SHARED_SETTING: Final = Path("/sys/kernel/mm/transparent_hugepage/shmem_enabled")
+
+
+def are_only_private() -> bool:
+    """Whether this kernel has huge pages for a process's own memory, but gives a file in memory none."""
+    can_collapse = libc.madvise(None, 0, _MADV_COLLAPSE) == 0
+    if can_collapse or not _SHARED_SETTING.exists():
+        return False
+    return any(refusal in _SHARED_SETTING.read_text() for refusal in ("[never]", "[deny]"))
 
 
 def map_aligned(descriptor: int, offset: int, size: int, protection: int) -> int:

@@ -15,8 +15,9 @@ from mpiseq.formats.contigs import alt_names
 from mpiseq.reference import huge_pages
 from mpiseq.reference.layout import MEM2_BLOCK_ROWS, MEM2_HEADER_BYTES, MEM2_SAMPLE_ROWS, part
 from mpiseq.system import traffic
+from mpiseq.system.files import Receive, mapped
 
-PIECE_BYTES = 8 * huge_pages.HUGE_PAGE
+PIECE_BYTES = 2 * huge_pages.HUGE_PAGE
 
 _CACHE_LINE = 64
 _HEADER = struct.Struct("<8sIIQ40x")  # Magic, version, sections, size.
@@ -29,7 +30,7 @@ _BNTANN = struct.Struct("<qiiIi16x")  # Offset, length, holes, GI number, whethe
 
 
 class _Extent(NamedTuple):
-    path: Path
+    suffix: str
     start: int
     size: int
 
@@ -38,6 +39,8 @@ class Segment:
     """What belongs where, for the index at a prefix."""
 
     def __init__(self, prefix: Path) -> None:
+        self.prefix = prefix
+        """May be changed to that of a copy."""
         sections = [*_transform_sections(prefix), *_reference_sections(prefix), b""]  # Last, no `.0123`.
         self._contents: dict[int, bytes | _Extent] = {}
         self.size = _HEADER.size + len(sections) * _SECTION.size
@@ -53,19 +56,27 @@ class Segment:
     def pieces(self) -> range:
         return range(0, self.size, PIECE_BYTES)
 
-    def fill(self, memory: FileIO, piece: int) -> None:
+    def fill(self, memory: FileIO, piece: int, receive: Receive | None = None) -> None:
         """Write one of `pieces` into a file in memory of `size` bytes."""
-        piece_end = min(piece + PIECE_BYTES, self.size)
-        with huge_pages.fresh_pages(memory.fileno(), piece, piece_end - piece) as pages:
-            for offset, content in self._contents.items():
-                start, end = max(offset, piece), min(offset + _size_of(content), piece_end)
-                if start >= end:
-                    continue
-                target = pages[start - piece : end - piece]
-                if isinstance(content, bytes):
-                    target[:] = content[start - offset : end - offset]
-                else:
-                    _read_into(target, content.path, content.start + start - offset)
+        with huge_pages.fresh_pages(memory.fileno(), piece, min(PIECE_BYTES, self.size - piece)) as pages:
+            if receive:
+                receive(pages)
+            else:
+                self._read(piece, pages)
+
+    def view(self, memory: FileIO, piece: int) -> memoryview:
+        return mapped(memory.fileno(), piece, min(PIECE_BYTES, self.size - piece))
+
+    def _read(self, piece: int, pages: memoryview) -> None:
+        for offset, content in self._contents.items():
+            start, end = max(offset, piece), min(offset + _size_of(content), piece + len(pages))
+            if start >= end:
+                continue
+            target = pages[start - piece : end - piece]
+            if isinstance(content, bytes):
+                target[:] = content[start - offset : end - offset]
+            else:
+                _read_into(target, part(self.prefix, content.suffix), content.start + start - offset)
 
 
 def _size_of(content: bytes | _Extent) -> int:
@@ -82,14 +93,15 @@ def _read_into(target: memoryview, path: Path, offset: int) -> None:
 
 
 def _transform_sections(prefix: Path) -> list[bytes | _Extent]:
-    path = part(prefix, ".bwt.2bit.64")
+    suffix = ".bwt.2bit.64"
+    path = part(prefix, suffix)
     header, sentinel = bytearray(MEM2_HEADER_BYTES), bytearray(8)
     _read_into(memoryview(header), path, 0)
     rows, *counts = struct.unpack("<6q", header)
     samples = rows // MEM2_SAMPLE_ROWS + 1
-    blocks = _Extent(path, MEM2_HEADER_BYTES, _CACHE_LINE * (rows // MEM2_BLOCK_ROWS + 1))
-    high_bytes = _Extent(path, blocks.start + blocks.size, samples)
-    low_words = _Extent(path, high_bytes.start + high_bytes.size, 4 * samples)
+    blocks = _Extent(suffix, MEM2_HEADER_BYTES, _CACHE_LINE * (rows // MEM2_BLOCK_ROWS + 1))
+    high_bytes = _Extent(suffix, blocks.start + blocks.size, samples)
+    low_words = _Extent(suffix, high_bytes.start + high_bytes.size, 4 * samples)
     _read_into(memoryview(sentinel), path, low_words.start + low_words.size)
     first_rows = [count + 1 for count in counts]  # Row 0 is the empty suffix.
     sample_shift = MEM2_SAMPLE_ROWS.bit_length() - 1
@@ -114,5 +126,5 @@ def _reference_sections(prefix: Path) -> list[bytes | _Extent]:
     return [
         _BNTSEQ.pack(bases, contig_count, seed, len(holes)),
         *map(b"".join, (holes, contigs, names)),
-        _Extent(part(prefix, ".pac"), 0, bases // 4 + 1),
+        _Extent(".pac", 0, bases // 4 + 1),
     ]

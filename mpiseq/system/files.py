@@ -1,10 +1,21 @@
 """Files that outlive a crash, and that are never seen half written."""
 
+import mmap
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
 from mpiseq.system import traffic
+
+Receive = Callable[[memoryview], None]
+"""Fills a buffer with a part of a file, from elsewhere than the file."""
+
+
+def mapped(descriptor: int, offset: int, size: int) -> memoryview:
+    """A part of a file that starts on a page, without a copy. It outlasts the descriptor."""
+    flags = mmap.MAP_SHARED | mmap.MAP_POPULATE
+    return memoryview(mmap.mmap(descriptor, size, flags, mmap.PROT_READ, offset=offset))
 
 
 def sync_file(file: IO[bytes]) -> None:

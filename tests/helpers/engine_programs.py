@@ -3,6 +3,8 @@
 import atexit
 import contextlib
 import json
+import os
+import signal
 import sys
 import threading
 import time
@@ -14,6 +16,7 @@ import numpy as np
 from mpiseq.engine import exchange as all_to_all
 from mpiseq.engine import world
 from mpiseq.engine.options import JobOptions
+from mpiseq.engine.ring import Copy, make_copies
 from mpiseq.engine.runner import run_job
 from mpiseq.engine.service import Service
 from mpiseq.engine.tasks import Key, Task
@@ -112,6 +115,37 @@ def exchange(driver, job):
     ]
     if rank == 2:
         (job.out / "result.json").write_text(json.dumps(rounds))
+
+
+def _ring(job, before_filling=lambda piece: None):
+    """Four ranks make three copies, of which the first two ranks make half each."""
+    size, made = 1 << 20, {}
+
+    def fill(piece, receive):
+        before_filling(piece)
+        made[piece] = memoryview(bytearray(size))
+        if receive:
+            receive(made[piece])
+        else:
+            made[piece][:] = bytes([piece]) * size
+
+    make_copies(job.world, job.threads, [[0, 1], [2], [3]], Copy(range(60), fill, made.__getitem__))
+
+
+def crash_in_ring(driver, job):
+    _ring(job, lambda piece: 1 / (job.world.rank != 2 or piece != 30))
+
+
+def signal_in_ring(driver, job):
+    def stall(piece):
+        if job.world.rank == 2 and piece == 30:
+            start = time.process_time()
+            time.sleep(1)
+            (job.out / "result.json").write_text(json.dumps(time.process_time() - start))
+            os.kill(os.getpid(), signal.SIGTERM)
+            threading.Event().wait()
+
+    _ring(job, stall)
 
 
 def collectives(driver, job):

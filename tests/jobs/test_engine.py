@@ -66,6 +66,19 @@ def test_an_error_on_any_rank_is_one_message(program, tmp_path):
     assert "Traceback" not in done.stderr and "BAD TERMINATION" not in done.stdout
 
 
+def test_an_error_while_pieces_go_round_is_one_message(tmp_path):
+    done = run_program("crash_in_ring", 4, tmp_path)
+    assert done.returncode == 1
+    assert done.stderr.count("mpiseq: error: unexpected ZeroDivisionError") == 1
+    assert "Traceback" not in done.stderr
+
+
+def test_a_ring_that_is_held_up_sleeps_and_a_signal_ends_it(tmp_path):
+    done = run_program("signal_in_ring", 4, tmp_path)
+    assert done.returncode == 75 and "SIGTERM" in done.stderr and "Traceback" not in done.stderr
+    assert json.loads((tmp_path / "result.json").read_text()) < 0.5  # CPU seconds, in one of waiting.
+
+
 def test_a_rank_that_is_slow_to_exit_is_not_killed(tmp_path):
     assert result_of("slow_exit", 3, tmp_path) == "rank 1 was left to finish"
 

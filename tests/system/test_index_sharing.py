@@ -1,16 +1,21 @@
-"""Sharing the index among users and namespaces."""
+"""Sharing the index among users, namespaces and hosts."""
 
 import contextlib
 import os
+import re
 import shlex
 import shutil
 import signal
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from mpiseq.simulation.genome import random_bases
+from tests.helpers import hosts as fixtures
 from tests.helpers import jobs
 from tests.helpers.sharing import (
     SHM,
@@ -18,6 +23,8 @@ from tests.helpers.sharing import (
     write_registry,
 )
 from tests.helpers.support import require
+
+hosts = fixtures.hosts
 
 
 class SharedNode:
@@ -111,3 +118,65 @@ def test_a_rank_out_of_the_leaders_reach_loads_its_own_copy(small, finished_run,
     launcher = [*jobs.mpich(3), "sh", "-c", f'[ $PMI_RANK != 1 ] || exec {apart} "$@"; exec "$@"', "sh"]
     jobs.mpiseq("run", *jobs.reads_of(small), "-o", tmp_path, launcher=launcher)
     assert jobs.records_digest(tmp_path) == jobs.records_digest(finished_run(small))
+    bases = jobs.run_json(tmp_path)["reference_bases"]
+    assert moved(tmp_path, "index_read").total() == pytest.approx(3.5 * bases, rel=0.01)
+
+
+def moved(out, route):
+    """By host."""
+    steps = jobs.run_json(out)["traffic"].values()
+    return sum(
+        (Counter({host: routes.get(route, 0) for host, routes in step.items()}) for step in steps), Counter()
+    )
+
+
+class LargeIndex:
+    """A reference whose index has four pieces, and what one rank makes of some reads with it."""
+
+    def __init__(self, folder, small):
+        filler = random_bases(np.random.default_rng(1), 4_000_000).tobytes()
+        (folder / "ref.fa").write_bytes(b">filler\n%s\n%s" % (filler, (small / "ref.fa").read_bytes()))
+        self._arguments = ["align", *jobs.reads_of(small, folder / "ref.fa"), "--chunk-bases", "100k"]
+        jobs.mpiseq(*self._arguments, "-o", folder / "out")
+        self._digest = jobs.records_digest(folder / "out")
+        self._files = [next(folder.rglob(name)) for name in ("index.bwt.2bit.64", "index.pac")]
+        self.size = sum(path.stat().st_size for path in self._files)
+
+    def bytes_read(self, out, hosts, mpi, *options):
+        """From those files by a whole job, as the kernel tells."""
+        calls = "trace=read,pread64,readv,preadv,preadv2,mmap,sendfile,copy_file_range"
+        tracer = [require("strace"), "-ff", "-qq", "--seccomp-bpf", "-e", calls, "-e", "signal=none"]
+        tracer += [*(f"--trace-path={path}" for path in self._files), "-o", f"{out}.trace"]
+        arguments = [*self._arguments, "-o", out, "--threads", 1, *options]
+        jobs.mpiseq(*arguments, launcher=[*tracer, *hosts.on("h1")], env=hosts.environment(mpi))
+        assert jobs.records_digest(out) == self._digest
+        traces = "".join(path.read_text() for path in out.parent.glob(f"{out.name}.trace.*"))
+        assert not re.search("^mmap", traces, re.MULTILINE)
+        return sum(map(int, re.findall(r"= (\d+)$", traces, re.MULTILINE)))
+
+
+@pytest.fixture(scope="module")
+def large(small, tmp_path_factory):
+    return LargeIndex(tmp_path_factory.mktemp("large"), small)
+
+
+@pytest.mark.parametrize("mpi", ["MPICH", "Open MPI"])
+def test_hosts_with_uneven_ranks_read_the_index_once_between_them(hosts, large, mpi, tmp_path):
+    read = large.bytes_read(tmp_path / "out", hosts, mpi, "-n", 4, "--hosts", "h1,h2:2,h3")
+    assert read == pytest.approx(large.size, abs=100)
+    by_host, received = moved(tmp_path / "out", "index_read"), jobs.run_json(tmp_path / "out")["traffic"]
+    assert by_host.total() == read
+    for host in ("h1", "h2", "h3"):
+        assert 0 < by_host[host] < read / 2
+        assert received["before align"][host]["network_received"] == pytest.approx(
+            read - by_host[host], rel=0.01
+        )
+
+
+def test_the_copies_in_scratch_are_read_once_and_only_by_hosts_that_lack_them(hosts, large, tmp_path):
+    options = ["-n", 3, "--hosts", "h1,h2,h3", "--scratch", hosts.scratch]
+    assert large.bytes_read(tmp_path / "first", hosts, "Open MPI", *options) == large.size
+    for host in ("h2", "h3"):
+        shutil.rmtree(next(hosts.own(host, "scratch").glob("mpiseq-copies-*")))
+    assert large.bytes_read(tmp_path / "second", hosts, "MPICH", *options) == large.size
+    assert set(moved(tmp_path / "second", "scratch_written")) == {"h2", "h3"}

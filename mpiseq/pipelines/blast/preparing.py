@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mpiseq.engine.job import Job, stage_on_node
+from mpiseq.engine.job import Job
+from mpiseq.engine.staging import stage_on_node
 from mpiseq.errors import InputError
 from mpiseq.formats import archives
 from mpiseq.formats.text import explaining_read_errors

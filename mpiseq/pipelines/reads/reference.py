@@ -1,12 +1,17 @@
 """Making the reference and its index ready, and loading one copy of the index on each node."""
 
 import contextlib
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from io import FileIO
 from pathlib import Path
+from typing import NamedTuple
 
-from mpiseq.engine.job import Job, stage_on_node
+from mpiseq.engine.job import Job
+from mpiseq.engine.ring import Copy, Ring, make_copies
+from mpiseq.engine.staging import stage_on_node
 from mpiseq.errors import ResourceError
 from mpiseq.formats.contigs import with_alts
 from mpiseq.options import Options, option, values
@@ -17,6 +22,7 @@ from mpiseq.reference import (
     ToolIndex,
     check_can_share,
     check_copies_fit,
+    huge_pages,
     memory_file,
     prepare_reference,
     private_index,
@@ -39,6 +45,17 @@ class ReferenceOptions(Options):
     index_dir: Path | None = option(
         "--index-dir DIR", type=values.local_folder, help="where indexes go (default: REF.mpiseq)"
     )
+
+
+class _Holder(NamedTuple):
+    """How a rank holds the index."""
+
+    node: int
+    owner: int
+    """The rank whose copy it uses."""
+    has_segment: bool
+    is_on_node: bool
+    """Whether the files are on the node's own disk."""
 
 
 def prepare(job: Job, fasta: Path, index_dir: Path | None) -> PreparedReference:
@@ -90,27 +107,47 @@ def loaded_index(job: Job, aligner: Aligner, reference: PreparedReference) -> It
 
 def _load_together(job: Job, aligner: BwaMem3, reference: PreparedReference, index: Index) -> int:
     """The threads of a node's ranks fill one segment, and every rank maps it. Gives the node's copies."""
-    world, leader = job.world, job.node.leader
+    world = job.world
     with contextlib.ExitStack() as stack:
         prefix = job.threads.run(lambda: stack.enter_context(private_index(index, reference)))
-        segment = job.threads.run(lambda: Segment(prefix))
-        memory = address = None
-        if job.is_node_leader and job.node.ranks > 1:
+        segment = job.on_root(lambda: Segment(prefix))
+        segment.prefix = prefix
+        is_on_node = bool(job.options.scratch) and not any(file.is_symlink() for file in index.files)
+        memory = _nodes_memory(job, prefix.name, segment.size, stack)
+        owner = world.rank if memory is None else job.node.leader
+        # Left to itself, the library reads it all, into memory of its own.
+        if memory is None and world.size > 1 and not is_on_node and not huge_pages.are_only_private():
             memory = stack.enter_context(memory_file.created(prefix.name, segment.size))
-            address = stack.enter_context(memory_file.offered(memory))
-        offer = world.all_gather(address)[leader]
-        if offer and not job.is_node_leader:
-            memory = job.threads.run(lambda: stack.enter_context(memory_file.fetched(offer)))
-        holders = world.all_gather(None if memory is None else leader)
-        sharers = holders.count(leader)
-        copies = job.node.ranks - max(sharers - 1, 0)
+        holders = world.all_gather(_Holder(job.node.leader, owner, memory is not None, is_on_node))
+        copies = len({holder.owner for holder in holders if holder.node == job.node.leader})
         _check_copies(aligner, reference, copies)
-        if memory is not None:
-            own_pieces = segment.pieces[holders[: world.rank].count(leader) :: sharers]
-            list(job.threads.map(partial(segment.fill, memory), own_pieces))
-        world.barrier()
+        copy = None
+        if memory:
+            copy = Copy(segment.pieces, partial(segment.fill, memory), partial(segment.view, memory))
+        make_copies(world, job.threads, _ring_of(holders[world.rank], holders), copy)
         job.threads.run(lambda: aligner.load(prefix, memory))
     return copies
+
+
+def _nodes_memory(job: Job, name: str, size: int, stack: contextlib.ExitStack) -> FileIO | None:
+    """None for a rank that is alone on its node, or out of its leader's reach."""
+    memory = address = None
+    if job.is_node_leader and job.node.ranks > 1:
+        memory = stack.enter_context(memory_file.created(name, size))
+        address = stack.enter_context(memory_file.offered(memory))
+    offer = job.world.all_gather(address)[job.node.leader]
+    if offer and not job.is_node_leader:
+        return job.threads.run(lambda: stack.enter_context(memory_file.fetched(offer)))
+    return memory
+
+
+def _ring_of(own: _Holder, holders: Sequence[_Holder]) -> Ring:
+    """The segments that are read from the shared disk, node by node, or else this rank's alone."""
+    segments: defaultdict[_Holder, list[int]] = defaultdict(list)
+    for rank, holder in enumerate(holders):
+        if holder == own or (holder.has_segment and not holder.is_on_node and not own.is_on_node):
+            segments[holder].append(rank)
+    return [segments[holder] for holder in sorted(segments)]
 
 
 def _load_by_prefix(

@@ -11,7 +11,7 @@ import pytest
 
 from mpiseq.errors import ResourceError
 from mpiseq.system import folders
-from mpiseq.system.node_copies import Original, node_copy
+from mpiseq.system.node_copies import NodeCopy, Original, node_copy, pieces_of
 from tests.helpers.support import flip_a_byte
 
 
@@ -73,6 +73,36 @@ def test_without_room_the_originals_are_read(originals, tmp_path, monkeypatch):
     assert "no room" in copy.warnings[0] and not unused.folder.exists()
     assert (copy.folder / "db.nsq").is_symlink()
     assert not (stage(originals, tmp_path / "scratch").folder / "db.nsq").is_symlink()
+
+
+def test_jobs_that_copy_at_once_count_each_others_room_and_leave_no_draft(originals, tmp_path, monkeypatch):
+    scratch = tmp_path / "scratch"
+    room = shutil.disk_usage(tmp_path)._replace(free=3 * sum(original.size for original in originals))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: room)
+    with NodeCopy(originals, scratch) as first, NodeCopy(originals, scratch) as second:
+        assert first.begin() == second.begin() == originals
+        assert "no room" in stage(originals, scratch).warnings[0]
+        for piece in pieces_of(originals):
+            first.fill(piece)
+            second.fill(piece, lambda place, piece=piece: place.__setitem__(slice(None), first.view(piece)))
+        for copy in (first, second):
+            copy.check()
+            copy.finish()
+    killed = first.folder / ".drafts-0"
+    killed.mkdir()
+    (killed / ".in-use").touch()
+    assert not stage(originals, scratch).warnings
+    assert not list(first.folder.glob(".draft*")) and not (first.folder / "db.nsq").is_symlink()
+
+
+def test_a_disk_that_damages_a_copy_is_named(originals, tmp_path):
+    with NodeCopy(originals, tmp_path / "scratch") as copy:
+        for piece in pieces_of(copy.begin()):
+            copy.fill(piece)
+        flip_a_byte(next(copy.folder.glob(".drafts-*/db.nsq")))
+        with pytest.raises(ResourceError, match="damages what is written"):
+            copy.check()
+    assert [path.name for path in copy.folder.iterdir()] == [".in-use"]
 
 
 def test_a_network_filesystem_gets_time_to_show_a_new_file(tmp_path, monkeypatch):
