@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import math
 import os
 import resource
 import shutil
@@ -62,6 +63,8 @@ class Job:
         """On the root: bytes by step, host and route. The steps are the stages, and what lies between them."""
         self.sizes: dict[str, Any] = {}
         """On the root: fields of run.json that tell what the job's costs follow."""
+        self.usable_cores = 0
+        """On the root: those that the ranks may run on, within any quota."""
         self.hosts, self.node = self._survey_nodes()
         world.post.on_this_host = set(self.node.members)
         traffic.set_out(out)
@@ -90,6 +93,10 @@ class Job:
         members: dict[str, list[int]] = {}
         for rank, view in enumerate(views):
             members.setdefault(view.host, []).append(rank)
+
+        for ranks in members.values():
+            cores = len(set().union(*(views[rank].cores for rank in ranks)))
+            self.usable_cores += min(cores, math.ceil(views[ranks[0]].quota or cores))
 
         def node(view: checks.RankView) -> Node:
             neighbours = [views[rank].cores for rank in members[view.host]]
@@ -157,6 +164,7 @@ class Job:
         self.note_serial_time(f"before {name}")
         moved_before = traffic.take().bytes
         start, start_cpu = time.time(), children.cpu_seconds()
+        start_queued = resources.queued_seconds()
         self.threads.take_busy_seconds()
         activity = self.monitor.activity
         activity.begin_stage()
@@ -169,7 +177,11 @@ class Job:
             yield meter
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
             busy, cpu = self.threads.take_busy_seconds(), children.cpu_seconds() - start_cpu
-            own = RankTime(busy, cpu, peak, self.store.take_bytes_written(), accounts.take(), *traffic.take())
+            stored, queued = (
+                self.store.take_bytes_written(),
+                max(0, resources.queued_seconds() - start_queued),
+            )
+            own = RankTime(busy, cpu, peak, stored, accounts.take(), *traffic.take(), queued)
             reports = self.world.gather((moved_before, own))
             weight = meter.done
         if history:

@@ -16,7 +16,7 @@ from mpiseq.engine.tasks import Endings
 from mpiseq.errors import MpiseqError, UsageError
 from mpiseq.pipelines import upload
 from mpiseq.pipelines.transfer import ResultOptions
-from mpiseq.report import run_json
+from mpiseq.report import bottleneck, run_json
 from mpiseq.report.summary import closing_summary
 from mpiseq.storage import remote
 from mpiseq.storage.urls import redact
@@ -38,7 +38,8 @@ def close_out(
         endings = driver.endings()
         # A finished job's report is left alone, or made again if it is missing.
         if not all((job.out / name).exists() for name in (run_json.REPORT_NAME, run_json.FILE_NAME)):
-            job.threads.run(lambda: _write_report(job.out, history, endings, tools))
+            run = run_json.read(job.out) or run_json.describe_run(job, options, tools, {})
+            job.threads.run(lambda: _write_report(job.out, history, endings, tools, run))
     names = [name for ending in endings.values() if isinstance(ending, Mapping) for name in ending["outputs"]]
     names.append(run_json.REPORT_NAME)
     uploading = upload.Upload(pipeline, destination, names) if destination else None
@@ -66,19 +67,29 @@ def report_failure(out: Path, error: MpiseqError, history: History, endings: End
         return
     with contextlib.suppress(OSError):  # A full disk may be the very cause.
         try:
-            _write_report(out, history, endings or {}, {}, error)
+            _write_report(out, history, endings or {}, {}, {}, error)
         finally:
             partial_path(out / run_json.REPORT_NAME).unlink(missing_ok=True)
 
 
 def _write_report(
-    out: Path, history: History, endings: Endings, tools: Mapping[str, str], error: MpiseqError | None = None
+    out: Path,
+    history: History,
+    endings: Endings,
+    tools: Mapping[str, str],
+    run: Mapping[str, Any],
+    error: MpiseqError | None = None,
 ) -> None:
     from mpiseq.report import page  # Only the root pays for importing Jinja2.
 
     history.current.seconds = time.time() - history.current.started
     report = page.Report(
-        endings, list(map(redact, sys.argv[1:])), run_json.versions(tools), history.launches, error
+        endings,
+        list(map(redact, sys.argv[1:])),
+        run_json.versions(tools),
+        history.launches,
+        error,
+        bottleneck.find(run),
     )
     publish(out / run_json.REPORT_NAME, page.render(report))
 

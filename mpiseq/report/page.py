@@ -15,6 +15,7 @@ from mpiseq.engine.monitoring.history import Launch
 from mpiseq.engine.tasks import Endings
 from mpiseq.errors import MpiseqError, Stopped
 from mpiseq.report import charts, figures, timeline, units
+from mpiseq.report.bottleneck import Bottleneck
 from mpiseq.report.run_json import PLOTS
 
 MOST_SAMPLES = 1000
@@ -54,6 +55,7 @@ class Report:
     launches: Sequence[Launch]
     error: MpiseqError | None = None
     """What ended the job early."""
+    bottleneck: Bottleneck | None = None
 
 
 def render(report: Report) -> bytes:
@@ -77,6 +79,7 @@ def render(report: Report) -> bytes:
             samples=shown,
             figures=figures.known(list(wanted), summaries),
             launches=report.launches,
+            bottleneck=report.bottleneck,
             timelines=[timeline.lay_out(launch) for launch in report.launches],
             command=shlex.join(["mpiseq", *report.command]),
             versions=report.versions,

@@ -55,6 +55,8 @@ def describe_run(
         "first_aligned_seconds": first_aligned and seconds_to_start + first_aligned,
         "ranks": len(job.hosts),
         "threads": job.threads.count,
+        "all_threads": job.cores,
+        "usable_cores": job.usable_cores,
         "memory": job.budget.memory,
         "hosts": job.hosts,
         "samples": described,
@@ -81,12 +83,17 @@ def withdraw(out: Path) -> None:
         (out / name).unlink(missing_ok=True)
 
 
-def is_complete(out: Path) -> bool:
+def read(out: Path) -> dict[str, Any]:
+    """Nothing if it is missing or damaged."""
     try:
-        return bool(json.loads((out / FILE_NAME).read_bytes())["state"] == "complete")
-    except (OSError, ValueError, KeyError):
-        return False
+        return dict(json.loads((out / FILE_NAME).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def is_complete(out: Path) -> bool:
+    return read(out).get("state") == "complete"
 
 
 def samples_if_complete(out: Path) -> set[str]:
-    return set(json.loads((out / FILE_NAME).read_bytes())["samples"]) if is_complete(out) else set()
+    return set(read(out)["samples"]) if is_complete(out) else set()

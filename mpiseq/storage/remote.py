@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 from mpiseq.errors import InputError, Stopped, UsageError
 from mpiseq.storage.object_stores import Changed, ObjectStore, Refused, Status, Unavailable, store_for
 from mpiseq.storage.urls import Location, Url
-from mpiseq.system import locks
+from mpiseq.system import locks, traffic
 from mpiseq.system.files import partial_path, publish, sync_file, sync_folder
 
 T = TypeVar("T")
@@ -52,7 +52,7 @@ def open_input(location: Location) -> io.BufferedReader:
     """A URL is streamed, and cannot seek. It gives all the bytes of one version, or an error."""
     if isinstance(location, Url):
         return io.BufferedReader(Download(location, stat(location)))
-    return location.open("rb")
+    return traffic.reader(location, traffic.INPUT_READ)
 
 
 def write_file(target: Location, source: Path | bytes) -> Status:
@@ -182,7 +182,8 @@ class Download(io.RawIOBase):
             self._arrivals.get()
 
     def _take_piece(self) -> bool:
-        piece = self._arrivals.get() if self._end is None else self._end
+        with traffic.waiting(traffic.INPUT_READ):
+            piece = self._arrivals.get() if self._end is None else self._end
         if isinstance(piece, Exception):
             self._end = piece
             raise piece

@@ -35,6 +35,12 @@ def out_of_memory_kills() -> int:
     return 0
 
 
+def queued_seconds() -> float:
+    """How long this process's living threads have been ready to run without a core, if the kernel tells."""
+    nanoseconds = sum(int(words[1]) for words in map(_words, _PROC.glob("self/task/*/schedstat")) if words)
+    return nanoseconds / 1e9
+
+
 def usable_cores() -> set[int]:
     return os.sched_getaffinity(0)
 

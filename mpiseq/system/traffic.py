@@ -111,7 +111,8 @@ class _CountingFile(io.FileIO):
 
 
 def reader(path: Path, route: str) -> io.BufferedReader:
-    raw = _CountingFile(path, "r", read=route)
+    with waiting(route):  # As for a named pipe's writer.
+        raw = _CountingFile(path, "r", read=route)
     return io.BufferedReader(raw, raw.block_size)
 
 

@@ -24,6 +24,8 @@ class RankTime:
     """Bytes, by the routes that `system.traffic` names."""
     wait_seconds: dict[str, float] = field(default_factory=dict)
     """For those bytes, summed over threads."""
+    queued_seconds: float = 0
+    """How long its threads were ready to run, but without a core."""
 
     def followed_by(self, later: "RankTime") -> "RankTime":
         return RankTime(
@@ -34,6 +36,7 @@ class RankTime:
             dict(Counter(self.cpu_accounts) + Counter(later.cpu_accounts)),
             dict(Counter(self.traffic) + Counter(later.traffic)),
             dict(Counter(self.wait_seconds) + Counter(later.wait_seconds)),
+            self.queued_seconds + later.queued_seconds,
         )
 
 

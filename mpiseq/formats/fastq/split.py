@@ -16,7 +16,7 @@ from mpiseq.formats.fastq.reads import Reads
 from mpiseq.formats.sheet.samples import Lane, ReadGroup, Sample
 from mpiseq.storage import remote
 from mpiseq.storage.urls import Location
-from mpiseq.system import folders, traffic
+from mpiseq.system import folders
 
 _SECONDS_TO_APPEAR = 30
 MANIFEST: Final = "manifest.json"
@@ -135,9 +135,8 @@ class ChunkFile:
         if isinstance(place, Path) and not folders.comes_into_view(place):
             raise InputError(f"the chunk {place} is missing, or not every host sees its folder. {remedy}")
         try:
-            with traffic.waiting(traffic.INPUT_READ), remote.open_input(place) as file:
+            with remote.open_input(place) as file:
                 content = file.read()
-            traffic.count(traffic.INPUT_READ, len(content))
         except OSError as error:
             raise InputError(f"cannot read {place}: {error.strerror}.") from None
         try:
