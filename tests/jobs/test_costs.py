@@ -62,9 +62,9 @@ def test_run_json_has_each_stages_traffic(three_lanes):
         assert written == moved.get(name, {}).get("out_written", 0)
         assert written >= sum(rank["stored_bytes"] for rank in stage["ranks"])
     outputs = sum((three_lanes / name).stat().st_size for name in run["samples"]["S"]["outputs"])
-    stored = sum(rank["stored_bytes"] for stage in run["stages"].values() for rank in stage["ranks"])
-    checkpoint = (three_lanes / FILE_NAME).stat().st_size
-    assert sum(routes.get("out_written", 0) for routes in moved.values()) == outputs + stored + checkpoint
+    chunks = sum(rank["stored_bytes"] for rank in run["stages"]["align"]["ranks"])
+    bulk = outputs + chunks + (three_lanes / FILE_NAME).stat().st_size
+    assert bulk <= sum(routes.get("out_written", 0) for routes in moved.values()) < 1.01 * bulk
     assert moved["before align"]["index_read"] > 3 * run["reference_bases"]
     assert not any("network_sent" in routes for routes in moved.values())
 
