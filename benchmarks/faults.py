@@ -1,8 +1,8 @@
 """A seeded fault campaign: `python -m benchmarks.faults [--trials N]`.
 
 Each trial runs a small sample with `-n`, and strikes once, at a random moment of a random stage. The job must
-end with the undisturbed run's outputs: by itself, or after one more run where it was stopped. The trials with a
-full disk mount a small file system, so they are left out unless this runs as root.
+end with the undisturbed run's outputs: by itself, or after one more run where it was stopped. No chunk that the
+checkpoint holds may be aligned again. A full disk and a lost host are left out unless this runs as root.
 """
 
 import argparse
@@ -18,24 +18,40 @@ import subprocess
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.hosts import Hosts, namespace_hosts
 from benchmarks.processes import children, descendants, is_alive, ranks_under
 from mpiseq.engine.checkpoint import FILE_NAME
+from mpiseq.engine.monitoring.status import read_status
 from mpiseq.errors import Stopped
 from mpiseq.simulation import simulate_demo
 from mpiseq.system.children import child, kill_descendants, run_tool
 
-STAGES = ["start", "sites", "align", "duplicates", "sort", "recalibrate", "call", "gather", "statistics"]
+STAGES = [
+    "start",
+    "sites",
+    "align",
+    "replay",
+    "duplicates",
+    "sort",
+    "recalibrate",
+    "call",
+    "gather",
+    "statistics",
+]
 
 _PAIRS = 2000
 _SECONDS_UNTIL_HUNG = 180
 _OPTIONS = ["--sample", "S", "--chunk-bases", "50k", "--region-size", "20k", "--memory", "2M"]
+_BWA = ("--aligner", "bwa-mem")
+_IMPATIENT = ("--heartbeat-timeout", "3")
+_DONE = re.compile(rb'^\{"done":(\[.*?\])', re.MULTILINE)
 
 
 class TrialFailed(Exception):
@@ -49,6 +65,8 @@ class Target:
     pid: int
     out: Path
     rng: random.Random
+    hosts: Hosts | None = None
+    damaged: list[Path] = field(default_factory=list)
 
     def rank(self, wanted: Callable[[int], bool]) -> int | None:
         ranks = [pid for rank, pid in sorted(ranks_under(self.pid).items()) if wanted(rank)]
@@ -87,8 +105,20 @@ def damage_file(target: Target) -> bool:
         else:
             with path.open("r+b") as file:
                 os.pwrite(file.fileno(), target.rng.randbytes(8), max(0, at - 8))
+        target.damaged.append(path)
         return True
     return False
+
+
+def lose_host(target: Target) -> bool:
+    """Any that has ranks, rank 0's included. The job was started from the first, which has none."""
+    assert target.hosts
+    target.hosts.lose(target.rng.choice(target.hosts.names[1:]))
+    return True
+
+
+def kill_worker(target: Target) -> bool:
+    return send(target.rank(lambda rank: rank > 0), signal.SIGKILL)
 
 
 class Fault(NamedTuple):
@@ -98,41 +128,61 @@ class Fault(NamedTuple):
     options: tuple[str, ...] = ()
     may_stop: bool = False
     may_redo: bool = False
+    needs_root: bool = False
 
 
 FAULTS = {
-    "kill a worker": Fault(lambda target: send(target.rank(lambda rank: rank > 0), signal.SIGKILL)),
+    "kill a worker": Fault(kill_worker),
     "kill rank 0": Fault(lambda target: send(target.rank(lambda rank: rank == 0), signal.SIGKILL)),
-    "kill the tool": Fault(kill_tool, ["align", "call"], ("--aligner", "bwa-mem")),
+    "kill the tool": Fault(kill_tool, ["align", "call"], _BWA),
     "stop a rank": Fault(
-        lambda target: send(target.rank(lambda rank: True), signal.SIGSTOP),
-        options=("--heartbeat-timeout", "3"),
+        lambda target: send(target.rank(lambda rank: True), signal.SIGSTOP), options=_IMPATIENT
     ),
     "SIGTERM": Fault(
         lambda target: bool(target.rank(lambda rank: True)) and send(target.pid, signal.SIGTERM),
         may_stop=True,
     ),
-    "a full disk": Fault(fill_disk, may_stop=True, may_redo=True),
+    "a full disk": Fault(fill_disk, may_stop=True, may_redo=True, needs_root=True),
     "a damaged file": Fault(damage_file, STAGES[1:], may_redo=True),
+    "a lost host": Fault(lose_host, ["align", "duplicates", "sort", "call"], _IMPATIENT, needs_root=True),
 }
+
+
+class Undisturbed(NamedTuple):
+    command: list[str | Path]
+    outputs: dict[str, bytes]
+    seconds: dict[str, float]
+    """Of the stages that can be struck."""
+
+
+class Strike(NamedTuple):
+    stage: str = "missed"
+    processes: Sequence[int] = ()
+    launch: str | None = None
+    aligned: Set[bytes] = frozenset()
+    """The chunks that the checkpoint held, and that the strike left whole."""
 
 
 class Campaign:
     def __init__(self, work: Path) -> None:
         self._work = work
         sample = simulate_demo(work / "input")
-        inputs: list[str | Path] = ["-r", sample.reference, "--known-sites", sample.known_sites]
+        command: list[str | Path] = [sys.executable, "-m", "mpiseq", "run", "-r", sample.reference, *_OPTIONS]
         for mate, path in enumerate([sample.reads_1, sample.reads_2], 1):
             with gzip.open(path) as reads:
                 (work / f"{mate}.fq").write_bytes(b"".join(islice(reads, 4 * _PAIRS)))
-            inputs += [f"-{mate}", work / f"{mate}.fq"]
-        self._command: list[str | Path] = [sys.executable, "-m", "mpiseq", "run", *inputs, *_OPTIONS]
-        self._expected = {}
-        for options in dict.fromkeys([FAULTS["kill the tool"].options, ()]):
-            run_tool([*self._command, *options, "-n", "3", "-o", work / "undisturbed", "--restart"])
-            self._expected["--aligner" in options] = _outputs(work / "undisturbed")
-        stages = json.loads((work / "undisturbed" / "run.json").read_text())["stages"]
-        self._seconds = {"start": 1.0, **{name: stage["seconds"] for name, stage in stages.items()}}
+            command += [f"-{mate}", work / f"{mate}.fq"]
+        recalibrating = [*command, "--known-sites", sample.known_sites]
+        self._jobs = [self._undisturbed(command), self._undisturbed(recalibrating)]
+        self._with_bwa = self._undisturbed(recalibrating, *_BWA)
+
+    def _undisturbed(self, command: list[str | Path], *options: str) -> Undisturbed:
+        out = self._work / "undisturbed"
+        run_tool([*command, *options, "-n", "3", "-o", out, "--restart"])
+        stages = json.loads((out / "run.json").read_text())["stages"]
+        seconds = {name: stage["seconds"] for name, stage in stages.items() if name in _stages_begun(out)}
+        # Only a relaunch replays, so that time is a guess.
+        return Undisturbed(command, _outputs(out), {"start": 1.0, "replay": seconds["call"] / 4, **seconds})
 
     def trial(self, name: str, seed: int) -> str:
         """The stage in which the fault struck. Raises TrialFailed, and then keeps the trial's folder."""
@@ -140,10 +190,21 @@ class Campaign:
         out = self._work / f"trial-{seed}"
         shutil.rmtree(out, ignore_errors=True)
         out.mkdir()
-        command = [*self._command, *fault.options, "-o", out, "-n", str(rng.choice([2, 3]))]
-        with _small_disk(out) if fault.strike is fill_disk else contextlib.nullcontext():
-            with child(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as job:
-                struck_in, processes = self._strike(fault, job, out, rng)
+        stage = rng.choice(fault.stages)
+        jobs = [self._with_bwa] if fault.options == _BWA else self._jobs
+        expected = rng.choice([job for job in jobs if stage in job.seconds])
+        command = [*expected.command, *fault.options, "-o", out]
+        with contextlib.ExitStack() as setting:
+            hosts, environment = None, dict(os.environ)
+            if fault.strike is fill_disk:
+                setting.enter_context(_small_disk(out))
+            if fault.strike is lose_host:
+                hosts = setting.enter_context(namespace_hosts(self._work / f"hosts-{seed}", 4))
+                command = [*hosts.on("h1"), *command, "--hosts", "h2,h3,h4", "--scratch", hosts.scratch]
+                environment |= hosts.environment()
+            command += ["-n", str(rng.choice([3, 4] if hosts else [2, 3]))]
+            with child(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=environment) as job:
+                strike = _strike(fault, job, Target(job.pid, out, rng, hosts), stage, expected.seconds[stage])
                 try:
                     status = job.wait(_SECONDS_UNTIL_HUNG)
                 except subprocess.TimeoutExpired:
@@ -152,43 +213,85 @@ class Campaign:
             (out / "filler").unlink(missing_ok=True)
             if status == Stopped.exit_status and fault.may_stop:
                 status = subprocess.run(command, capture_output=True, timeout=_SECONDS_UNTIL_HUNG).returncode
-            self._check(fault, out, status, processes)
+            if status:
+                raise TrialFailed(f"it ended with status {status}")
+            if _outputs(out) != expected.outputs:
+                raise TrialFailed("its outputs are missing, or differ")
+            _check_all_ended(strike.processes)
+            check_not_aligned_again(out, strike)
+            if not fault.may_redo:
+                _check_nothing_redone(out)
         shutil.rmtree(out)
-        return struck_in
+        return strike.stage
 
-    def _strike(
-        self, fault: Fault, job: subprocess.Popen[bytes], out: Path, rng: random.Random
-    ) -> tuple[str, list[int]]:
-        stage = rng.choice(fault.stages)
-        while job.poll() is None and stage not in _stages_begun(out):
-            time.sleep(0.002)
-        time.sleep(rng.uniform(0, self._seconds[stage]))
-        while job.poll() is None:
-            struck_in, processes = _stages_begun(out)[-1], descendants(job.pid)
-            if fault.strike(Target(job.pid, out, rng)):
-                return struck_in, processes
-            time.sleep(0.002)
-        return "missed", []
 
-    def _check(self, fault: Fault, out: Path, status: int, processes: list[int]) -> None:
-        if status:
-            raise TrialFailed(f"it ended with status {status}")
-        if _outputs(out) != self._expected["--aligner" in fault.options]:
-            raise TrialFailed("its outputs are missing, or differ")
-        deadline = time.monotonic() + 5
-        while any(map(is_alive, processes)):
-            if time.monotonic() > deadline:
-                raise TrialFailed("it left a process behind")
-            time.sleep(0.05)
-        done = Counter(re.findall(rb'^\{"done":(\[.*?\])', (out / FILE_NAME).read_bytes(), re.MULTILINE))
+def _strike(fault: Fault, job: subprocess.Popen[bytes], target: Target, stage: str, seconds: float) -> Strike:
+    out = target.out
+
+    def wait_for(awaited: str) -> None:
+        while job.poll() is None and awaited not in _stages_begun(out):
+            time.sleep(0.002)
+
+    if stage == "replay":
+        wait_for("duplicates")
+        kill_worker(target)
+    wait_for(stage)
+    time.sleep(target.rng.uniform(0, seconds))
+    while job.poll() is None:
+        struck_in, processes = _stages_begun(out)[-1], descendants(job.pid)
+        # In this order: if the launch is another by the end, it began after these lines were written.
+        before, launch = _checkpoint_lines(out), _launch(out)
+        if fault.strike(target):
+            return Strike(struck_in, processes, launch, _still_aligned(before, target))
+        time.sleep(0.002)
+    return Strike()
+
+
+def _still_aligned(before: set[bytes], target: Target) -> set[bytes]:
+    lost = before - _checkpoint_lines(target.out) if target.out / FILE_NAME in target.damaged else set()
+    if any(line.startswith(b'{"stage"') for line in lost):  # Nothing vouches for the results any more.
+        return set()
+    damaged = [b'/%b"' % path.name.encode() for path in target.damaged]
+    whole = [line for line in before - lost if not any(name in line for name in damaged)]
+    return {task for task in _DONE.findall(b"".join(whole)) if json.loads(task)[1] == "align"}
+
+
+def check_not_aligned_again(out: Path, strike: Strike) -> None:
+    """By the checkpoint, and by the last launch's count of its tasks, which includes any that it did not record."""
+    done = Counter(_DONE.findall((out / FILE_NAME).read_bytes()))
+    if again := sorted(chunk for chunk in strike.aligned if done[chunk] > 1):
+        raise TrialFailed(f"it aligned {again[0].decode()} again")
+    run = json.loads((out / "run.json").read_text())
+    left = run["samples"]["S"]["chunks"] - len(strike.aligned)
+    aligned = run["stages"].get("align", {}).get("tasks", 0)
+    if _launch(out) != strike.launch and aligned > left:
+        raise TrialFailed(f"it aligned {aligned} chunks after the strike, when {left} were left")
+
+
+def _check_all_ended(processes: Sequence[int]) -> None:
+    deadline = time.monotonic() + 5
+    while any(map(is_alive, processes)):
+        if time.monotonic() > deadline:
+            raise TrialFailed("it left a process behind")
+        time.sleep(0.05)
+
+
+def _check_nothing_redone(out: Path) -> None:
+    for task, count in Counter(_DONE.findall((out / FILE_NAME).read_bytes())).items():
         # A lane that is not wholly aligned is read again, and its end is noted again.
-        redone = [
-            task
-            for task, count in done.items()
-            if count > 1 and b'"stream"' not in task and b'.count"' not in task
-        ]
-        if redone and not fault.may_redo:
-            raise TrialFailed(f"it redid the finished task {redone[0].decode()}")
+        if count > 1 and b'"stream"' not in task and b'.count"' not in task:
+            raise TrialFailed(f"it redid the finished task {task.decode()}")
+
+
+def _checkpoint_lines(out: Path) -> set[bytes]:
+    """The whole ones."""
+    path = out / FILE_NAME
+    return set(re.findall(rb".*\n", path.read_bytes())) if path.exists() else set()
+
+
+def _launch(out: Path) -> str | None:
+    status = read_status(out)
+    return status.launch if status else None
 
 
 def _outputs(out: Path) -> dict[str, bytes]:
@@ -215,7 +318,7 @@ def run_campaign(
 ) -> tuple[Counter[tuple[str, str]], list[str]]:
     """How often each fault struck in each stage, and the trials that failed."""
     campaign = Campaign(work)
-    names = [name for name, fault in FAULTS.items() if fault.strike is not fill_disk or os.geteuid() == 0]
+    names = [name for name, fault in FAULTS.items() if not fault.needs_root or os.geteuid() == 0]
     strikes: Counter[tuple[str, str]] = Counter()
     failures = []
 

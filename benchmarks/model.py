@@ -169,7 +169,7 @@ def _seconds_to_split_a_genome(costs: Costs, options: argparse.Namespace) -> flo
             [*runs.MPISEQ, "split", "-1", sample.reads_1, "-2", sample.reads_2, "-o", Path(folder, "split")]
         )
         cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-    share = (sample.reads_1.stat().st_size + sample.reads_2.stat().st_size) / costs.input_bytes
+    share = runs.input_bytes_of(sample) / costs.input_bytes
     return (_GENOME.bases / costs.bases) * max(
         cpu / share / options.node_cores,
         model.reading_seconds(costs, _GENOME),

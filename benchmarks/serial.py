@@ -14,7 +14,7 @@ from mpiseq.errors import MpiseqError, UsageError
 from mpiseq.system import accounts
 
 TARGET: Final = 0.001
-_STREAM: Final = (accounts.INFLATING, accounts.CUTTING, accounts.SENDING)
+STREAM_ACCOUNTS: Final = (accounts.INFLATING, accounts.CUTTING, accounts.SENDING)
 
 
 class Line(NamedTuple):
@@ -42,7 +42,7 @@ def lines(small: Run, large: Run) -> dict[str, Line]:
 
     def figures(run: Run) -> dict[str, float]:
         steps, readers = run["serial_seconds"], run["stages"]["align"]["ranks"]
-        stream = sum(rank["cpu_accounts"].get(account, 0) for rank in readers for account in _STREAM)
+        stream = sum(rank["cpu_accounts"].get(account, 0) for rank in readers for account in STREAM_ACCOUNTS)
         return {**steps, "total": sum(steps.values()), "stream": stream, "all": runs.cpu_seconds_of(run)}
 
     before = figures(small)

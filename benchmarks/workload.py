@@ -1,5 +1,6 @@
 """Workloads: a whole reference, with 30x of reads simulated from a part of it, or with a user's reads."""
 
+import gzip
 import hashlib
 import re
 import shutil
@@ -16,12 +17,14 @@ from xopen import xopen
 from benchmarks.real_variants import read_variants
 from mpiseq.errors import InputError, UsageError
 from mpiseq.formats.contigs import Contig, Interval
-from mpiseq.simulation.genome import Stretch
+from mpiseq.simulation.genome import Stretch, random_genome, write_fasta
 from mpiseq.simulation.reads import Library
 from mpiseq.simulation.sample import SimulatedSample, simulate_once, write_sample
 from mpiseq.simulation.variants import random_variants
 
 STANDARD_SPAN: Final = 3_000_000
+SYNTHETIC_LENGTH: Final = 4_000_000
+"""Each file of its reads has over 30 MB, so that ranks share the reading."""
 MIN_SPAN: Final = 10_000
 _SEED: Final = 20
 _LIBRARY: Final = Library(depth=30, read_length=150, duplicate_share=0.07, slippage=2e-4)
@@ -94,6 +97,34 @@ def build_workload(work: Path, source: Path, variants: Path | None, span_length:
     recipe = {"seed": _SEED, "spans": spans, "variants": checksum, **vars(_LIBRARY)}
     simulate_once(sample, recipe, simulate)
     return Workload(f"{span_length:,} bases at {_LIBRARY.depth:g}x", Sample(**vars(sample)), contigs, spans)
+
+
+def synthetic_sample(work: Path, length: int) -> SimulatedSample:
+    """30x of a whole random genome, whose index is small beside its reads, as a real one's is.
+
+    The reads have the default level of `gzip`. A lower one would flatter every figure per input byte.
+    """
+    folder = work.absolute() / f"synthetic-{length}"
+    sample = SimulatedSample.in_folder(folder / "inputs", folder / "reference" / "ref.fa")
+
+    def simulate() -> None:
+        rng = np.random.default_rng(_SEED)
+        genome = write_random_reference(rng, sample.reference, length)
+        planted = [variant for contig in genome for variant in random_variants(rng, contig)]
+        write_sample(rng, sample, genome, planted, _LIBRARY)
+        for path in (sample.reads_1, sample.reads_2):
+            path.write_bytes(gzip.compress(gzip.decompress(path.read_bytes()), 6, mtime=0))
+
+    simulate_once(sample, {"seed": _SEED, "length": length, **vars(_LIBRARY)}, simulate)
+    return sample
+
+
+def write_random_reference(rng: np.random.Generator, path: Path, length: int) -> list[Stretch]:
+    genome = random_genome(rng, {"chr1": length})
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_fasta(path, genome)
+    pysam.faidx(str(path))
+    return genome
 
 
 def copy_reference(source: Path, work: Path) -> Path:

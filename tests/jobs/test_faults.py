@@ -144,7 +144,7 @@ def test_damage_during_a_run_is_mended_by_n(arguments, expected, tmp_path):
 
 def test_a_short_fault_campaign(tmp_path):
     require("bwa")
-    strikes, failures = run_campaign(tmp_path, trials=7, seed=0, at_once=2)
+    strikes, failures = run_campaign(tmp_path, trials=8, seed=0, at_once=2)
     assert failures == []
     assert sum(count for (_, stage), count in strikes.items() if stage != "missed") >= 4
 

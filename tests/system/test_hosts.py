@@ -5,7 +5,6 @@ import shutil
 import pytest
 
 from tests.helpers import hosts as fixtures
-from tests.helpers.hosts import NAMES
 from tests.helpers.jobs import (
     TIMEOUT,
     error_of,
@@ -17,12 +16,18 @@ from tests.helpers.jobs import (
     running,
     wait_for,
 )
-from tests.helpers.support import flip_a_byte
+from tests.helpers.support import flip_a_byte, require
 
 hosts = fixtures.hosts
 
 BOTH_MPIS = pytest.mark.parametrize("mpi", ["MPICH", "Open MPI"])
 CUTS = ("--chunk-bases", "100k")
+
+
+def environment(hosts, mpi):
+    if mpi == "Open MPI":
+        require("mpiexec.openmpi")
+    return hosts.environment(mpi)
 
 
 def job_on(hosts, sample, out, names="h2,h1,h3"):
@@ -39,9 +44,9 @@ def copy_on(hosts, host, name):
 def test_a_job_that_loses_a_host_resumes_on_the_others(hosts, mpi, simulated, finished_run, tmp_path):
     expected = result(finished_run(simulated, *CUTS))
     arguments = [*job_on(hosts, simulated, tmp_path), "--heartbeat-timeout", 10]
-    with running(*arguments, launcher=hosts.on("h1"), env=hosts.environment(mpi)) as job:
+    with running(*arguments, launcher=hosts.on("h1"), env=environment(hosts, mpi)) as job:
         wait_for(lambda: finished_tasks(tmp_path, "align") >= 6, job)
-        reference_copies = {host: copy_on(hosts, host, "reference.fa") for host in NAMES}
+        reference_copies = {host: copy_on(hosts, host, "reference.fa") for host in hosts.names}
         inodes = {host: copy.stat().st_ino for host, copy in reference_copies.items()}
         flip_a_byte(copy_on(hosts, "h3", "index.pac"))
         hosts.lose("h2")
@@ -64,9 +69,11 @@ def test_three_hosts_give_the_result_of_one(hosts, mpi, small, finished_run, tmp
     arguments = [*job_on(hosts, small, tmp_path), "--memory", "200M"]
     index_dir = tmp_path / "indexes"
     with running(
-        *arguments, "--index-dir", index_dir, launcher=hosts.on("h1"), env=hosts.environment(mpi)
+        *arguments, "--index-dir", index_dir, launcher=hosts.on("h1"), env=environment(hosts, mpi)
     ) as job:
-        wait_for(lambda: all(list(hosts.own(host, "scratch").glob("*/*/index.bwt*")) for host in NAMES), job)
+        wait_for(
+            lambda: all(list(hosts.own(host, "scratch").glob("*/*/index.bwt*")) for host in hosts.names), job
+        )
         shutil.rmtree(index_dir)  # From here on, only the copies can be read.
         stderr = job.communicate(timeout=TIMEOUT)[1]
     assert job.returncode == 0, stderr
@@ -86,7 +93,7 @@ def test_an_out_that_is_not_shared_is_refused(hosts, small, names, blind):
 
 def test_doctor_reports_on_each_host(hosts):
     arguments = ["doctor", "-n", 2, "--hosts", "h1,h3", "-o", hosts.scratch / "out"]
-    report = mpiseq(*arguments, launcher=hosts.on("h1"), env=hosts.environment("Open MPI"), status=1).stdout
+    report = mpiseq(*arguments, launcher=hosts.on("h1"), env=environment(hosts, "Open MPI"), status=1).stdout
     assert [line for line in report.splitlines() if line[0] != " "][:3] == ["all hosts", "h1", "h3"]
     assert "another folder on h3" in report
 
