@@ -6,9 +6,10 @@ It needs root. `bytes` counts a run at full speed. `links` and `disk` each make 
 import argparse
 import math
 import os
-import shutil
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Final, NamedTuple
 
 from benchmarks import crowding, runs
@@ -65,7 +66,7 @@ class Counted(NamedTuple):
 
 def run_on_hosts(sample: SimulatedSample, options: argparse.Namespace, rates: Rates) -> Counted:
     """On new hosts, so that nothing is cached."""
-    with namespace_hosts(options.work / "hosts", options.hosts) as hosts:
+    with namespace_hosts(options.work, options.hosts) as hosts:
         if rates.link < math.inf:
             hosts.limit_links(rates.link * _FRAME_PER_PAYLOAD)
         disk = SharedDisk(hosts, rates.disk * _FRAME_PER_PAYLOAD if rates.disk < math.inf else None)
@@ -107,12 +108,10 @@ def _judge_bytes(found: Counted) -> tuple[str, bool]:
 
 def _calibrate(sample: SimulatedSample, options: argparse.Namespace) -> Costs:
     """From a run without hosts or limits."""
-    out = options.work / "calibration"
-    try:
+    with tempfile.TemporaryDirectory(dir=options.work) as folder:
+        out = Path(folder)
         run_tool([*runs.germline_job(sample, out, crowding.CALIBRATING_RANKS), *options.mpiseq_args])
         return costs_of(runs.read_run(out))
-    finally:
-        shutil.rmtree(out, ignore_errors=True)
 
 
 def _findings(options: argparse.Namespace) -> Iterator[tuple[str, bool]]:

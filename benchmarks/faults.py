@@ -199,7 +199,7 @@ class Campaign:
             if fault.strike is fill_disk:
                 setting.enter_context(_small_disk(out))
             if fault.strike is lose_host:
-                hosts = setting.enter_context(namespace_hosts(self._work / f"hosts-{seed}", 4))
+                hosts = setting.enter_context(namespace_hosts(self._work, 4))
                 command = [*hosts.on("h1"), *command, "--hosts", "h2,h3,h4", "--scratch", hosts.scratch]
                 environment |= hosts.environment()
             command += ["-n", str(rng.choice([3, 4] if hosts else [2, 3]))]

@@ -1,7 +1,7 @@
 """Hosts in network namespaces, joined to each other alone. Each has its own name, /dev/shm and scratch.
 
 The namespaces have no names, and their mounts are seen only from within. They last as long as their processes,
-which cannot outlive this one. So nothing is left behind, however it ends.
+which cannot outlive this one. So even SIGKILL leaves only a temporary folder behind.
 """
 
 import contextlib
@@ -10,6 +10,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import tempfile
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -75,11 +76,11 @@ class Machine:
 
     def processes(self) -> list[int]:
         network, found = Path(f"/proc/{self.pid}/ns/net").readlink(), []
-        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        for process in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):  # It has ended.
-                if pid != self.pid and Path(f"/proc/{pid}/ns/net").readlink() == network:
-                    found.append(pid)
-        return found
+                if (process / "ns/net").readlink() == network:
+                    found.append(int(process.name))
+        return [pid for pid in found if pid != self.pid]
 
     def kill_processes(self) -> None:
         while pids := self.processes():
@@ -180,15 +181,13 @@ class Hosts:
 
 
 @contextlib.contextmanager
-def namespace_hosts(folder: Path, count: int) -> Iterator[Hosts]:
-    """`folder` is for their files. What it holds is removed, before and after."""
+def namespace_hosts(work: Path, count: int) -> Iterator[Hosts]:
+    """Their files are in a temporary folder under `work`."""
     if os.geteuid():
         raise ResourceError("only root can make network namespaces.")
     require_programs(*PROGRAMS)
-    shutil.rmtree(folder, ignore_errors=True)
-    with contextlib.ExitStack() as undo:
-        undo.callback(shutil.rmtree, folder, ignore_errors=True)
-        yield Hosts(folder.absolute(), count, undo)
+    with tempfile.TemporaryDirectory(prefix="hosts-", dir=work) as folder, contextlib.ExitStack() as undo:
+        yield Hosts(Path(folder).absolute(), count, undo)
 
 
 def require_programs(*programs: str) -> None:

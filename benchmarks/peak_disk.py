@@ -48,7 +48,7 @@ def _findings(options: argparse.Namespace) -> Iterator[tuple[str, bool]]:
     run_tool([*runs.MPISEQ, "index", sample.reference])
     size = runs.input_bytes_of(sample)
     for memory in _MEMORIES:
-        with namespace_hosts(options.work / "hosts", 1) as hosts:
+        with namespace_hosts(options.work, 1) as hosts:
             out = hosts.folder / "out"
             job = [*runs.germline_job(sample, out, options.ranks), *memory, *options.mpiseq_args]
             peak, final = peak_and_final_bytes(hosts.machines["h1"], out, job)

@@ -3,6 +3,7 @@
 import argparse
 import json
 import shutil
+import signal
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -98,6 +99,8 @@ def synthetic_parser(name: str, description: str, ranks: int) -> argparse.Argume
 
 def report(parser: argparse.ArgumentParser, findings: Iterable[tuple[str, bool]]) -> int:
     """Print each as it comes. The exit status is 1 unless all meet their targets."""
+    for number in (signal.SIGTERM, signal.SIGHUP):  # So that temporary folders are removed.
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
     status = 0
     try:
         for text, meets_target in findings:

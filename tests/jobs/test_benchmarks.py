@@ -1,10 +1,13 @@
 """The benchmarks that time mpiseq's own jobs, on workloads too small to time."""
 
 import os
+import subprocess
+import sys
 
 from benchmarks import calling, growth, history, scaling
 from tests.helpers import benchmarking as fixtures
 from tests.helpers.benchmarking import rows_of
+from tests.helpers.jobs import TIMEOUT, environment
 from tests.helpers.support import require
 
 source, this_checkout = fixtures.source, fixtures.this_checkout
@@ -32,6 +35,16 @@ def test_growth_sees_memory_and_disk_at_both_sizes(source, tmp_path, capsys):
     assert 20 < int(large_peaks["private"]) < int(large_peaks["--memory"].replace(",", "")) == 1024
     bam = tmp_path / "results" / "growth" / "out" / "S.bam"
     assert history.read(history.latest_file(tmp_path, "growth"))[-1].peaks.disk > bam.stat().st_size
+
+
+def test_the_replay_sleeps_in_every_chunk_and_region(tmp_path):
+    size = ["--length", "12k", "--ranks", "2", "--chunks", "3", "--regions", "2", "--seconds", "0.2"]
+    command = [sys.executable, "-m", "benchmarks.replay", "--work", tmp_path, *size]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT, env=environment())
+    assert done.stdout.startswith("6 chunks and 4 regions"), done.stderr
+    steps = {row["2 ranks"]: row for row in rows_of(done.stdout)}
+    for column in ("measured s", "modelled s"):
+        assert float(steps["align"][column]) >= 0.6 and float(steps["call"][column]) >= 0.4
 
 
 def test_a_callers_time_leaves_out_compressing(source, tmp_path):

@@ -1,11 +1,12 @@
 """Failed tasks, lost ranks and stops."""
 
 import os
+import shutil
 import signal
 
 import pytest
 
-from benchmarks.faults import run_campaign
+from benchmarks.faults import Strike, TrialFailed, check_not_aligned_again, run_campaign
 from mpiseq.engine.checkpoint import FILE_NAME
 from mpiseq.engine.monitoring.status import read_status
 from tests.helpers import jobs
@@ -147,6 +148,18 @@ def test_a_short_fault_campaign(tmp_path):
     strikes, failures = run_campaign(tmp_path, trials=8, seed=0, at_once=2)
     assert failures == []
     assert sum(count for (_, stage), count in strikes.items() if stage != "missed") >= 4
+
+
+def test_the_campaign_sees_a_chunk_that_is_aligned_again(small, finished_run, tmp_path):
+    out = shutil.copytree(finished_run(small, *jobs.CUTS), tmp_path / "out")
+    chunk = b'["S","align","0.0"]'
+    same_launch = Strike(launch=read_status(out).launch, aligned={chunk})
+    check_not_aligned_again(out, same_launch)
+    with pytest.raises(TrialFailed, match="chunks after the strike"):
+        check_not_aligned_again(out, same_launch._replace(launch="an earlier one"))
+    (out / FILE_NAME).write_bytes(2 * (out / FILE_NAME).read_bytes())
+    with pytest.raises(TrialFailed, match="again"):
+        check_not_aligned_again(out, same_launch)
 
 
 def test_a_half_read_pipe_is_not_taken_for_the_whole_input(small, tmp_path):
