@@ -25,6 +25,7 @@ from mpiseq.planning.costs import Costs
 from mpiseq.planning.model import Cluster
 from mpiseq.reference import IndexKind
 from mpiseq.simulation.sample import SimulatedSample
+from mpiseq.system import accounts
 from mpiseq.system.children import run_tool
 
 MOST_READING_SHARE: Final = 0.15
@@ -54,13 +55,12 @@ class Counted(NamedTuple):
         """For each byte of input, without the reference and its index."""
         return (sum(self.folders["inputs"]) + sum(self.folders["out"])) / self.input_bytes
 
-    @property
-    def reading_share(self) -> float:
-        """Of the rank that inflates, cuts and sends most."""
+    def largest_share(self, names: Sequence[str]) -> float:
+        """Of any rank in these CPU accounts."""
         seconds = [0.0] * self.run["ranks"]
         for stage in self.run["stages"].values():
             for number, rank in enumerate(stage["ranks"]):
-                seconds[number] += sum(rank["cpu_accounts"].get(name, 0) for name in STREAM_ACCOUNTS)
+                seconds[number] += sum(rank["cpu_accounts"].get(name, 0) for name in names)
         return max(seconds) / sum(seconds)
 
 
@@ -96,14 +96,17 @@ def traffic_tables(found: Counted) -> str:
 
 
 def _judge_bytes(found: Counted) -> tuple[str, bool]:
+    # The shuffle's messages count as sending too, and all ranks send those. That must not hide a lone reader.
+    share = found.largest_share(STREAM_ACCOUNTS)
+    without_sending = found.largest_share([accounts.INFLATING, accounts.CUTTING])
     text = (
         f"{found.run['ranks']} ranks on {len(found.links)} hosts, from {found.input_bytes / 1e6:.1f} MB.\n"
-        f"One rank does {found.reading_share:.1%} of the inflating, cutting and sending. "
-        f"The target is {MOST_READING_SHARE:.0%}.\n"
+        f"One rank does {share:.1%} of the inflating, cutting and sending, and {without_sending:.1%} of the "
+        f"first two. The target is {MOST_READING_SHARE:.0%}.\n"
         f"{found.disk_bytes:.2f} bytes cross the shared disk for each byte of input, the index aside. "
         f"The target is {MOST_DISK_BYTES}."
     )
-    return text, found.reading_share <= MOST_READING_SHARE and found.disk_bytes <= MOST_DISK_BYTES
+    return text, max(share, without_sending) <= MOST_READING_SHARE and found.disk_bytes <= MOST_DISK_BYTES
 
 
 def _calibrate(sample: SimulatedSample, options: argparse.Namespace) -> Costs:
