@@ -40,6 +40,7 @@ STAGES = [
     "replay",
     "duplicates",
     "sort",
+    "count",
     "recalibrate",
     "call",
     "gather",
@@ -144,7 +145,9 @@ FAULTS = {
     ),
     "a full disk": Fault(fill_disk, may_stop=True, may_redo=True, needs_root=True),
     "a damaged file": Fault(damage_file, STAGES[1:], may_redo=True),
-    "a lost host": Fault(lose_host, ["align", "duplicates", "sort", "call"], _IMPATIENT, needs_root=True),
+    "a lost host": Fault(
+        lose_host, ["align", "duplicates", "sort", "count", "call"], _IMPATIENT, needs_root=True
+    ),
 }
 
 
