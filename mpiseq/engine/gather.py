@@ -31,6 +31,13 @@ class _Placement(NamedTuple):
     after: bytes
 
 
+class _InPlace(NamedTuple):
+    """Pieces to be checked, since the file has been open to harm for a whole stage."""
+
+    blobs: Sequence[Blob]
+    is_read_whole: bool
+
+
 def _give_name(source: Path, path: Path) -> None:
     """With both names, the pieces outlive a failure from here on. Not every file system allows two."""
     try:
@@ -57,7 +64,8 @@ class Gather(QueuedStage[Pipeline]):
             path = partial_path(self.job.out / name)
             path.unlink(missing_ok=True)  # A rank of an earlier launch may still have it open.
             if source := grown.get(name):
-                _give_name(source, path)
+                with self.job.store.expecting(source) as grown_path:
+                    _give_name(grown_path, path)
             with path.open("r+b" if source else "wb") as target:
                 target.truncate(sizes.get(name, 0))
         for file in outputs.joined:
@@ -66,9 +74,10 @@ class Gather(QueuedStage[Pipeline]):
         yield Task(self.key(group, "small files"), outputs.whole, weight=0)
         for file in outputs.joined:
             yield from self._lay_out(group, file, has_grown=bool(grown[file.name]))
+            yield from self._plan_checks(group, file) if grown[file.name] else ()
 
-    def _grown_file(self, file: JoinedFile) -> Path | None:
-        """The one that has its pieces in place. None has, if the header has turned out to be of another size."""
+    def _grown_file(self, file: JoinedFile) -> Blob | None:
+        """A blob of the one that has its pieces in place. None has, if the header has turned out to be of another size."""
         if file.known_sizes is not None:
             return None
         placed = [
@@ -78,13 +87,13 @@ class Gather(QueuedStage[Pipeline]):
         ]
         names = {blob["file"] for blob, _ in placed}
         is_whole = len(names) == 1 and all(blob["offset"] == offset for blob, offset in placed)
-        return self.job.store.folder / names.pop() if is_whole else None
+        return placed[0][0] if is_whole else None
 
     def _lay_out(self, group: str, file: JoinedFile, has_grown: bool) -> Iterator[Task]:
         """The first task writes the header too, and the last one the end."""
         offsets, count = file.offsets, len(file.blobs)
         is_there = np.array([*map(is_in_place, file.blobs)] if has_grown else [False] * count, np.bool_)
-        sizes, share = np.diff(offsets), min(_MOST_BYTES_PER_TASK, 1 + offsets[-1] // self.job.cores)
+        sizes, share = np.diff(offsets), self._share(file)
         runs = [
             (first + start, first + stop)
             for first, last in equal_runs(is_there)
@@ -103,10 +112,31 @@ class Gather(QueuedStage[Pipeline]):
                 self.key(group, f"{file.name} {start}-{stop}"), placement, offsets[stop] - offsets[start]
             )
 
-    def run(self, task: _Placement | JoinedIndex | dict[str, Any]) -> bool:
+    def _plan_checks(self, group: str, file: JoinedFile) -> Iterator[Task]:
+        """One host reads them back, mostly from its cache. Many would double what they ask of the shared disk."""
+        path, is_one_host = (
+            str(partial_path(self.job.out.absolute() / file.name)),
+            len(set(self.job.hosts)) == 1,
+        )
+        blobs = [blob | {"file": path} for blob in file.blobs if is_in_place(blob)]
+        for start, stop in cut_by_size(np.array([blob["size"] for blob in blobs]), self._share(file)):
+            yield Task(
+                self.key(group, f"{file.name} check {start}"), _InPlace(blobs[start:stop], is_one_host), 0
+            )
+
+    def _share(self, file: JoinedFile) -> int:
+        return min(_MOST_BYTES_PER_TASK, 1 + file.size // self.job.cores)
+
+    def run(self, task: _Placement | _InPlace | JoinedIndex | dict[str, Any]) -> bool:
         folders.look_again(self.job.out)
         if isinstance(task, _Placement):
             self._place(task)
+            return True
+        if isinstance(task, _InPlace):
+            store = self.job.store
+            for blob in task.blobs if task.is_read_whole else store.with_zeros_at_an_end(task.blobs):
+                if not store.is_intact(blob):
+                    raise store.damage(blob)
             return True
         with accounts.charged_to(accounts.SERIAL):  # No second core can help with these.
             if isinstance(task, JoinedIndex):

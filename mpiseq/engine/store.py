@@ -22,6 +22,7 @@ from mpiseq.system.files import sync_file, sync_folder
 _READ_BYTES = 1 << 20
 _BYTES_PER_SHARED_WRITE = 8 << 20
 _OUTPUT = "output"
+_END_BYTES = 8
 
 
 class Blob(TypedDict):
@@ -118,7 +119,7 @@ class Store:
         return str(path.relative_to(self.folder))
 
     def write_in_place(self, blob: Blob, data: bytes | bytearray) -> None:
-        with open_shared(self._path_in_view(blob)) as file:
+        with self.expecting(blob) as path, open_shared(path) as file:
             file.seek(blob["offset"])
             file.write(data)
         self._sizes_written.append(len(data))
@@ -164,18 +165,31 @@ class Store:
 
     def open(self, blob: Blob) -> IO[bytes]:
         """The blob's file, at the blob's start, for content that carries its own checksums."""
-        try:
-            file = traffic.reader(self._path_in_view(blob), traffic.OUT_READ)
-        except FileNotFoundError:
-            raise self.damage(blob) from None
+        with self.expecting(blob) as path:
+            file = traffic.reader(path, traffic.OUT_READ)
         file.seek(blob["offset"])
         return file
 
-    def _path_in_view(self, blob: Blob) -> Path:
+    @contextlib.contextmanager
+    def expecting(self, blob: Blob) -> Iterator[Path]:
+        """The path of its file, whose absence is damage."""
         path = self.folder / blob["file"]
         if not path.exists():
             folders.look_again(self.folder.parent, self.folder, path.parent)
-        return path
+        try:
+            yield path
+        except FileNotFoundError:
+            raise self.damage(blob) from None
+
+    def with_zeros_at_an_end(self, blobs: Sequence[Blob]) -> list[Blob]:
+        """Of one file. That is what a lost write leaves, or cutting the file short while it grows."""
+        with self.open(blobs[0]) as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
+
+            def is_zero(offset: int) -> bool:
+                return not any(traffic.pread(file, _END_BYTES, max(0, offset)))
+
+            return [b for b in blobs if is_zero(b["offset"]) or is_zero(b["offset"] + b["size"] - _END_BYTES)]
 
     def is_intact(self, blob: Blob) -> bool:
         try:

@@ -24,7 +24,7 @@ def test_with_enough_memory_chunks_and_outputs_are_written_once_and_not_read(sma
     moved, size = traffic(tmp_path), (tmp_path / "S.bam").stat().st_size
     chunks = sum(rank["stored_bytes"] for rank in run_json(tmp_path)["stages"]["align"]["ranks"])
     assert chunks + size < moved["out_written"] < chunks + 1.25 * size
-    assert traffic(tmp_path, "sort", "call", "gather")["out_read"] < size / 4 and not moved["scratch_written"]
+    assert traffic(tmp_path, "sort", "call")["out_read"] < size / 4 and not moved["scratch_written"]
     assert run_json(tmp_path)["stages"]["gather"]["weight"] == 0
     assert (tmp_path / "S.bam").stat().st_nlink == 1
 
@@ -64,3 +64,38 @@ def test_pieces_in_place_are_used_again(change, small, finished_run, tmp_path, m
     assert stages["call"]["tasks"] == len(pieces_of(out)) - len(saved) + (change == "a damaged piece")
     assert "align" not in stages and (stages["gather"]["weight"] > 0) == (change == "a longer header")
     assert not list(out.glob(".*")) and not (out / "work").exists()
+
+
+_HARM_BEFORE_GATHERING = """
+import os
+from mpiseq import cli
+from mpiseq.engine.gather import Gather
+
+def harm_and_plan(self, group, results, plan=Gather.plan):
+    (path,) = self.job.store.folder.glob("*/output-records.*")
+    self.job.hosts = {hosts}
+    {harm}
+    return plan(self, group, results)
+
+Gather.plan = harm_and_plan
+cli.main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("harm", "hosts"),
+    [
+        ("os.pwrite(os.open(path, os.O_WRONLY), b'harm', 300_000)", ["a"]),
+        ("size = path.stat().st_size; os.truncate(path, 300_000); os.truncate(path, size)", ["a", "b"]),
+        ("path.unlink()", ["a", "b"]),
+    ],
+)
+def test_harm_to_an_output_while_it_grows_is_noticed(harm, hosts, small, finished_run, tmp_path, monkeypatch):
+    arguments = ["run", *reads_of(small), *ROOMY, "-o", tmp_path]
+    with monkeypatch.context() as patch:
+        program = _HARM_BEFORE_GATHERING.format(harm=harm, hosts=hosts)
+        patch.setattr(jobs, "MPISEQ", [sys.executable, "-c", program])
+        assert "missing or damaged" in jobs.error_of(*arguments, status=75)
+    assert jobs.has_no_result(tmp_path)
+    mpiseq(*arguments)
+    assert result(tmp_path) == result(finished_run(small, *CUTS))
