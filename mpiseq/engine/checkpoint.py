@@ -21,7 +21,7 @@ from mpiseq.options import Settings
 from mpiseq.system import locks, traffic
 
 FILE_NAME = "checkpoint.jsonl"
-VERSION = 1
+VERSION = 2
 
 _FORMAT = "mpiseq checkpoint"
 # A line is lost only with the root's host, and only costs its task, so lines are made durable in batches.
@@ -61,6 +61,7 @@ class Ledger:
         """With `only`, that group is kept whole, and the file is read from `start` until it has finished."""
         self.path = path
         self._only = only
+        self._version = 0
         self._results: dict[str, dict[str, dict[str, Any] | ResultTable]] = {}
         self._retired: dict[str, dict[str, int]] = {}
         self._settings: dict[str, dict[str, Settings]] = {}
@@ -116,6 +117,8 @@ class Ledger:
         match entry:
             case {"version": version} if version > VERSION:
                 raise InputError(f"{self.path} was written by a later mpiseq. Upgrade, or use another OUT.")
+            case {"version": version}:
+                self._version = version
             case {"done": [group, stage, task], "result": result}:
                 self._keep(group, stage, task, result, size)
                 self._starts.setdefault(group, self._offset)
@@ -183,6 +186,8 @@ class Checkpoint(Ledger):
 
     def record(self, key: Key, result: Any, line: bytes | None = None) -> None:
         """`line` is their `done_line`, if that has been made already."""
+        if self._version < VERSION:  # From here on, an earlier release could not read what is saved.
+            self._append({"format": _FORMAT, "version": VERSION})
         line = line or done_line(key, result)
         self._write(line)
         self._apply({"done": key, "result": result}, len(line))

@@ -77,7 +77,7 @@ class Gather(QueuedStage[Pipeline]):
             yield from self._plan_checks(group, file) if grown[file.name] else ()
 
     def _grown_file(self, file: JoinedFile) -> Blob | None:
-        """A blob of the one that has its pieces in place. None has, if the header has turned out to be of another size."""
+        """A blob of the one that has its pieces in place. None has, if the header is of another size now."""
         if file.known_sizes is not None:
             return None
         placed = [

@@ -68,14 +68,15 @@ def test_pieces_in_place_are_used_again(change, small, finished_run, tmp_path, m
 
 _HARM_BEFORE_GATHERING = """
 import os
+from unittest import mock
 from mpiseq import cli
 from mpiseq.engine.gather import Gather
 
 def harm_and_plan(self, group, results, plan=Gather.plan):
     (path,) = self.job.store.folder.glob("*/output-records.*")
-    self.job.hosts = {hosts}
     {harm}
-    return plan(self, group, results)
+    with mock.patch.object(self.job, "hosts", {hosts}):
+        return list(plan(self, group, results))
 
 Gather.plan = harm_and_plan
 cli.main()

@@ -12,7 +12,8 @@ import numpy as np
 import zstandard
 from numpy.typing import NDArray
 
-from mpiseq.arrays import I64, U8, U64, Bytes, cut_by_size
+from mpiseq.arrays import I64, U64, cut_by_size
+from mpiseq.formats.bam import _columns
 from mpiseq.formats.bam.records import Records
 
 BLOCK_ROW: Final = np.dtype([("first_key", "<u8"), ("last_key", "<u8"), ("offset", "<i8"), ("size", "<i8")])
@@ -20,6 +21,8 @@ BlockTable = NDArray[np.void]
 
 _SIZE = struct.Struct("<Q")
 _LEVEL = 1
+_IN_COLUMNS = 1 << 63
+"""In a block's count of labels. Version 1 of the checkpoint has blocks of whole records."""
 
 
 class _Codecs(threading.local):
@@ -37,7 +40,7 @@ class BlockError(ValueError):
 
 @dataclass(frozen=True, eq=False)
 class Labelled:
-    """Records that each carry a number, such as that of their template. Where none is needed, none has one."""
+    """Records that each carry a number, such as that of their template."""
 
     records: Records
     labels: U64
@@ -46,17 +49,6 @@ class Labelled:
     def concatenate(cls, batches: Sequence[Labelled]) -> Labelled:
         labels = np.concatenate([np.empty(0, np.uint64), *(batch.labels for batch in batches)])
         return cls(Records.concatenate([batch.records for batch in batches]), labels)
-
-    @classmethod
-    def from_bytes(cls, packed: Bytes) -> Labelled:
-        data = np.frombuffer(packed, np.uint8)
-        end = _SIZE.size + 8 * _SIZE.unpack_from(data.data)[0]
-        return cls(Records.parse(data[end:]), data[_SIZE.size : end].view(np.uint64))
-
-    def parts(self) -> list[U8]:
-        """Joined, these are what `from_bytes` reads."""
-        count = np.frombuffer(_SIZE.pack(len(self.labels)), np.uint8)
-        return [count, self.labels.view(np.uint8), self.records.data]
 
     def __len__(self) -> int:
         return len(self.records)
@@ -69,17 +61,26 @@ class Labelled:
 
 
 def pack(batch: Labelled) -> bytes:
-    """One zstd frame, with a checksum."""
-    return _codecs.compressor.compress(np.concatenate(batch.parts()).data)
+    """One zstd frame with a checksum. Each column ends a block of it, so that it gets a code of its own."""
+    labels = _SIZE.pack(_IN_COLUMNS | len(batch)) + batch.labels.view(np.uint8).reshape(-1, 8).T.tobytes()
+    stream = _codecs.compressor.compressobj(len(labels) + len(batch.records.data))
+    parts = [stream.compress(labels)]
+    for column in _columns.split(batch.records.data, batch.records.offsets):
+        parts += stream.compress(column.data), stream.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)
+    return b"".join([*parts, stream.flush()])
 
 
 def unpack(frame: bytes) -> Labelled:
     try:
-        packed = _codecs.decompressor.decompress(frame)
+        data = np.frombuffer(_codecs.decompressor.decompress(frame), np.uint8)
+        is_in_columns, count = divmod(_SIZE.unpack_from(data.data)[0], _IN_COLUMNS)
+        labels, records = data[_SIZE.size :][: 8 * count], data[_SIZE.size + 8 * count :]
+        if is_in_columns:
+            labels, records = labels.reshape(8, count).T.ravel(), _columns.join(records, count)
+        return Labelled(Records.parse(records), labels.view(np.uint64))
     # A damaged header can ask for any amount of memory.
-    except (MemoryError, OverflowError, zstandard.ZstdError) as error:
+    except (MemoryError, OverflowError, ValueError, struct.error, zstandard.ZstdError) as error:
         raise BlockError(str(error)) from error
-    return Labelled.from_bytes(packed)
 
 
 def write_blocks(

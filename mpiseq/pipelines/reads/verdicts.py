@@ -16,7 +16,7 @@ from mpiseq.pipelines.reads.chunks import stored_chunks
 STAGE = "duplicates"
 TASK = "sample"
 _TASK_WITH_A_BLOB_PER_CHUNK = "all"
-"""Earlier releases know only this name, so they mark again what they would misread."""
+"""In version 1 of the checkpoint."""
 
 
 class Verdicts(TypedDict):

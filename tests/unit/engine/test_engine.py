@@ -111,6 +111,22 @@ def test_a_later_checkpoint_format_is_refused(tmp_path, monkeypatch):
         Checkpoint(tmp_path)
 
 
+def test_a_checkpoint_of_version_1_says_so_until_a_task_is_added(tmp_path, monkeypatch):
+    def versions():
+        entries = map(json.loads, (tmp_path / FILE_NAME).read_text().splitlines())
+        return [entry["version"] for entry in entries if "version" in entry]
+
+    with monkeypatch.context() as patch:
+        patch.setattr("mpiseq.engine.checkpoint.VERSION", 1)
+        Checkpoint(tmp_path).close()
+    checkpoint = Checkpoint(tmp_path)
+    assert versions() == [1]
+    for task in "ab":
+        checkpoint.record(Key("g", "s", task), 1)
+    checkpoint.close()
+    assert versions() == [1, 2]
+
+
 def test_the_store_notices_damage(tmp_path):
     store = Store(tmp_path, "w")
     first, second, third = store.append("S", "log", b"first", b"second", b"third")
