@@ -129,6 +129,8 @@ class _Worker:
             case HandOver(key, to):
                 if key in self._offered:
                     self._room.release()
+                    if to is None and (on_drop := self._offered[key].on_drop):
+                        on_drop()
                 task = self._offered.pop(key, None) or self._failed.pop(key)
                 post.send([] if to is None else [to], self._inbox, task)
                 accounts.settle(self._sending_account)

@@ -41,6 +41,8 @@ class Task:
     """Its part of the stage's progress."""
     near: int | None = None
     """The rank that should run it, unless that keeps another idle."""
+    on_drop: Callable[[], None] | None = None
+    """Is called on the main thread of the rank that offered it, if it will never run."""
 
 
 def heavy_ones_early(tasks: Sequence[Task], cores: int) -> list[Task]:

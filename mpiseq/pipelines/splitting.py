@@ -13,10 +13,11 @@ from dataclasses import dataclass, replace
 from mpiseq.engine.monitoring.progress import Meter, Progress
 from mpiseq.errors import MpiseqError, UsageError
 from mpiseq.formats.fastq.checks import check_start, warnings_of_empty_lanes
+from mpiseq.formats.fastq.cutting import NoReads
 from mpiseq.formats.fastq.files import file_sizes, lane_stamp
 from mpiseq.formats.fastq.reads import Chunk
 from mpiseq.formats.fastq.split import MANIFEST, ChunkFile, Manifest, NoManifest, SplitLane, read_manifest
-from mpiseq.formats.fastq.stream import NoReads, stream_chunks
+from mpiseq.formats.fastq.stream import stream_chunks
 from mpiseq.formats.sheet.samples import Lane, Sample
 from mpiseq.storage import remote
 from mpiseq.storage.urls import Location

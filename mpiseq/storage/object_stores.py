@@ -49,8 +49,8 @@ class ObjectStore(ABC):
     def stat(self, url: Url) -> Status: ...
 
     @abstractmethod
-    def stream(self, url: Url, status: Status, start: int) -> Generator[bytes, None, None]:
-        """That version's bytes from `start` on. They may end early."""
+    def stream(self, url: Url, status: Status, start: int, stop: int) -> Generator[bytes, None, None]:
+        """That version's bytes in [start, stop). They may end early."""
 
     @abstractmethod
     def explain(self, error: Exception) -> Refused | Unavailable: ...
@@ -93,6 +93,10 @@ def _by_http_status(code: int, cause: str) -> Refused | Unavailable:
     return Refused(f"the server rejected the request ({cause}). Check the URL and the credentials")
 
 
+def _byte_range(status: Status, start: int, stop: int) -> str:
+    return f"{start}-{stop - 1 if stop < status.size else ''}"
+
+
 class _Buckets(ObjectStore):
     @property
     @abstractmethod
@@ -129,10 +133,11 @@ class _S3(_Buckets):
         head = self._call("head_object", url)
         return Status(head["ContentLength"], head["ETag"], head["LastModified"].timestamp())
 
-    def stream(self, url: Url, status: Status, start: int) -> Generator[bytes, None, None]:
+    def stream(self, url: Url, status: Status, start: int, stop: int) -> Generator[bytes, None, None]:
         from fsspec.asyn import sync
 
-        response = self._call("get_object", url, Range=f"bytes={start}-", IfMatch=status.version)
+        wanted = f"bytes={_byte_range(status, start, stop)}"
+        response = self._call("get_object", url, Range=wanted, IfMatch=status.version)
         body, loop = response["Body"], self.files.loop
         try:
             while piece := sync(loop, body.read, PIECE_BYTES):
@@ -183,9 +188,9 @@ class _Google(_Buckets):
             raise Missing
         return Status(found["size"], str(found["generation"]), found["mtime"].timestamp())
 
-    def stream(self, url: Url, status: Status, start: int) -> Generator[bytes, None, None]:
-        for offset in range(start, status.size, _PART_BYTES):
-            end = min(status.size, offset + _PART_BYTES)
+    def stream(self, url: Url, status: Status, start: int, stop: int) -> Generator[bytes, None, None]:
+        for offset in range(start, stop, _PART_BYTES):
+            end = min(stop, offset + _PART_BYTES)
             part = self.files.cat_file(str(url), start=offset, end=end)
             # A generation never returns, so if it is still there, the part came from it.
             if self.stat(url).version != status.version:
@@ -220,12 +225,14 @@ class _Web(ObjectStore):
         with self._request(url, "0-0") as response:
             return self._status(response)
 
-    def stream(self, url: Url, status: Status, start: int) -> Generator[bytes, None, None]:
-        with self._request(url, f"{start}-") as response:
+    def stream(self, url: Url, status: Status, start: int, stop: int) -> Generator[bytes, None, None]:
+        with self._request(url, _byte_range(status, start, stop)) as response:
             if self._status(response)[:2] != status[:2]:
                 raise Changed
             # A server that knows no ranges starts over.
             given = re.match(r"bytes (\d+)-", response.headers.get("Content-Range", ""))
+            if not given and stop < status.size:
+                raise Refused("its server does not send parts of files")
             position = int(given[1]) if given else 0
             if position > start:
                 raise Unavailable("the server sent another range than was asked for")

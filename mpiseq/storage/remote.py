@@ -34,10 +34,9 @@ def stat(location: Location) -> Status:
     if isinstance(location, Url):
         return _request("read", location, lambda store: store.stat(location))
     try:
-        found = location.stat()
+        return _local_status(location.stat())
     except OSError as error:
         raise InputError(f"cannot read {location}: {error.strerror}.") from None
-    return Status(found.st_size, str(found.st_mtime_ns), found.st_mtime)
 
 
 def stat_if_readable(location: Location) -> Status | None:
@@ -53,6 +52,21 @@ def open_input(location: Location) -> io.BufferedReader:
     if isinstance(location, Url):
         return io.BufferedReader(Download(location, stat(location)))
     return traffic.reader(location, traffic.INPUT_READ)
+
+
+def read_range(location: Location, status: Status, start: int, stop: int) -> bytes:
+    """The bytes of that version in [start, stop), as far as it has them."""
+    stop = min(stop, status.size)
+    if start >= stop:
+        return b""
+    with traffic.waiting(traffic.INPUT_READ, stop - start):
+        if isinstance(location, Url):
+            return b"".join(_pieces(location, status, start, stop))
+        return _read_local_range(location, status, start, stop)
+
+
+def changed_while_read(location: Location) -> InputError:
+    return InputError(f"cannot read {location}: {Changed()}.")
 
 
 def write_file(target: Location, source: Path | bytes) -> Status:
@@ -189,6 +203,7 @@ class Download(io.RawIOBase):
             raise piece
         if not piece:
             self._end = piece
+        traffic.count(traffic.INPUT_READ, len(piece))
         self._rest = memoryview(piece)
         self.head = (self.head + piece[:_END_BYTES])[:_END_BYTES]
         self.tail = (self.tail + piece[-_END_BYTES:])[-_END_BYTES:]
@@ -196,7 +211,7 @@ class Download(io.RawIOBase):
 
     def _read_ahead(self, url: Url, status: Status) -> None:
         try:
-            for piece in _pieces(url, status):
+            for piece in _pieces(url, status, 0, status.size):
                 self._arrivals.put(piece)
                 if self.closed:
                     return
@@ -205,17 +220,37 @@ class Download(io.RawIOBase):
             self._arrivals.put(error)
 
 
-def _pieces(url: Url, status: Status) -> Iterator[bytes]:
-    store, patience, position = store_for(url.scheme), _Patience("read", url), 0
-    while position < status.size:
+def _read_local_range(path: Path, status: Status, start: int, stop: int) -> bytes:
+    try:
+        with path.open("rb", buffering=0) as file:
+            # Or the kernel would read ahead, into bytes that another host is to read.
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
+            data = b""
+            while more := os.pread(file.fileno(), stop - start - len(data), start + len(data)):
+                data += more
+            is_same = _local_status(os.fstat(file.fileno())) == status
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}.") from None
+    if not is_same or len(data) != stop - start:
+        raise changed_while_read(path)
+    return data
+
+
+def _local_status(found: os.stat_result) -> Status:
+    return Status(found.st_size, str(found.st_mtime_ns), found.st_mtime)
+
+
+def _pieces(url: Url, status: Status, position: int, stop: int) -> Iterator[bytes]:
+    store, patience = store_for(url.scheme), _Patience("read", url)
+    while position < stop:
         with patience.attempt(), store.explaining():
-            for piece in store.stream(url, status, position):
+            for piece in store.stream(url, status, position, stop):
                 position += len(piece)
-                if position > status.size:
+                if position > stop:
                     raise Changed
                 patience.failures = 0
                 yield piece
-            if position < status.size:
+            if position < stop:
                 raise Unavailable(f"it ended after {position} of {status.size} bytes")
 
 

@@ -20,7 +20,7 @@ POLLING: Final = "polling"
 INFLATING: Final = "inflating"
 CUTTING: Final = "cutting"
 SENDING: Final = "sending"
-"""These three are the input stream: a thread for each file, the reader thread, and the main thread."""
+"""These three are the input: turning files into records, those into chunks, and getting a chunk to its rank."""
 
 
 class _Open(threading.local):

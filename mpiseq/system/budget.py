@@ -26,6 +26,11 @@ class Budget:
         return min(self._working // 4, 1024 * MIB)
 
     @property
+    def span_bytes(self) -> int:
+        """What a rank may hold of input that it has inflated ahead of demand."""
+        return self._working // 4
+
+    @property
     def run_bytes(self) -> int:
         """What the owner of stripes collects before it sorts and compresses them."""
         return min(self._working // 16, 128 * MIB)

@@ -38,7 +38,13 @@ def lacks_end(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(len(_HEADER))
         file.seek(max(0, path.stat().st_size - len(EOF)))
-        return start[:4] == _HEADER[:4] and start[10:] == _HEADER[10:] and file.read() != EOF
+        return is_cut(start, file.read())
+
+
+def is_cut(first_bytes: bytes, last_bytes: bytes) -> bool:
+    """The same, from the two ends of a file."""
+    is_bgzf = first_bytes[:4] == _HEADER[:4] and first_bytes[10 : len(_HEADER)] == _HEADER[10:]
+    return is_bgzf and not last_bytes.endswith(EOF)
 
 
 def _block(data: memoryview, level: int) -> bytes:

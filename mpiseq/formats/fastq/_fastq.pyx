@@ -10,6 +10,10 @@ class Malformed(ValueError):
     """Its arguments: which file (0 or 1), the record's number within the text, and the cause."""
 
 
+class NotMates(Malformed):
+    """Either read may be at fault."""
+
+
 cdef enum Fault:
     SOUND
     INCOMPLETE
@@ -261,4 +265,5 @@ def clean(const uint8_t[::1] first, const uint8_t[::1] second, int64_t templates
         f"{names[1].text[:names[1].size].decode('latin-1')!r} is not the second mate of "
         f"{names[0].text[:names[0].size].decode('latin-1')!r}. Mates must come in the same order, read 1 first"
     )
-    raise Malformed(mate % files, template if files == 2 else template * mates + mate, cause)
+    kind = NotMates if fault == NOT_MATES else Malformed
+    raise kind(mate % files, template if files == 2 else template * mates + mate, cause)

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mpiseq.errors import InputError
+from mpiseq.formats.fastq.cutting import NoReads
 from mpiseq.formats.fastq.files import file_sizes
-from mpiseq.formats.fastq.stream import NoReads, stream_chunks
+from mpiseq.formats.fastq.stream import stream_chunks
 from mpiseq.formats.sheet.samples import Lane, Sample
 
 _MILLISECONDS_FOR_A_PIPE = 1000

@@ -77,6 +77,8 @@ class Chunk:
             )
         except _fastq.Malformed as fault:
             file, record, cause = fault.args
+            if file and isinstance(fault, _fastq.NotMates):
+                cause += f". If they should, this file or {self.files[0]} is damaged"
             raise malformed(self.files[file], self.first_record + record, cause) from None
         if quality_offset is None and lowest >= _PHRED64_LOWEST and highest >= _PHRED64_TELLTALE:
             raise malformed(

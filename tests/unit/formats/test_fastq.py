@@ -9,7 +9,7 @@ import zstandard
 
 from mpiseq.errors import InputError
 from mpiseq.formats import bgzf
-from mpiseq.formats.fastq import stream as fastq_stream
+from mpiseq.formats.fastq import records
 from mpiseq.formats.fastq.stream import stream_chunks
 from mpiseq.formats.sheet.samples import Lane, ReadGroup
 
@@ -67,7 +67,7 @@ def test_any_way_of_saving_gives_the_clean_files_chunks(form, seed, read, monkey
     clean = read(text(first), text(second), chunk_bases=3000)
     assert len(clean) > 10
     assert b"".join(clean) == text(read for pair in zip(first, second, strict=True) for read in pair)
-    monkeypatch.setattr(fastq_stream, "_BLOCK_BYTES", [7, 500, 10**6][seed])
+    monkeypatch.setattr(records, "BLOCK_BYTES", [7, 500, 10**6][seed])
     assert read(SAVED_AS[form](first), SAVED_AS[form](second), chunk_bases=3000) == clean
     assert (
         read(

@@ -14,17 +14,21 @@ from mpiseq.engine.stage import QueuedStage, Results
 from mpiseq.engine.tasks import FINISHED, Key, Outcome, Stream, Task
 from mpiseq.errors import InputError, Stopped, cannot_resume
 from mpiseq.formats.fastq.checks import check_start, warnings_of_empty_lanes
+from mpiseq.formats.fastq.cutting import NoReads
 from mpiseq.formats.fastq.files import file_sizes, is_gone, lane_names, lane_stamp
 from mpiseq.formats.fastq.reads import Chunk, Reads
-from mpiseq.formats.fastq.stream import NoReads, stream_chunks
+from mpiseq.formats.fastq.scattered import ScatteredChunk
+from mpiseq.formats.fastq.shared import AnyChunk
+from mpiseq.formats.fastq.stream import stream_chunks
 from mpiseq.formats.sheet.samples import Lane, ReadGroup
 from mpiseq.options import Settings
 from mpiseq.pipelines.reads.chunks import STAGE, STREAM, AlignedChunk, StreamedLane, chunk_name, stored_chunks
+from mpiseq.pipelines.reads.reading import SharedLane, SharedReading
 from mpiseq.pipelines.reads.reference import loaded_index
 from mpiseq.pipelines.reads.shared import ReadsPipeline
 from mpiseq.pipelines.reads.stages.chunking import MakeChunks
 from mpiseq.pipelines.reads.steps import ReadStep
-from mpiseq.system import launch
+from mpiseq.system import accounts, launch
 from mpiseq.tools.aligners import AlignOptions, make_aligner
 
 
@@ -68,6 +72,7 @@ class Align(MakeChunks, QueuedStage[ReadsPipeline]):
         self.tasks_at_once = self.aligner.tasks_at_once
         pipeline.header_lines.append(self.aligner.header_line)
         pipeline.tools[self.aligner.name] = self.aligner.version
+        self._reading = SharedReading(self.job)
         self._needs_index = False
         self._index: contextlib.ExitStack | None = None
 
@@ -132,9 +137,13 @@ class Align(MakeChunks, QueuedStage[ReadsPipeline]):
                     "The same command resumes the job, if the pipe is fed from its start."
                 )
             yield Outcome(opened, source.stamp)
-        size = None if pipes else sum(filter(None, file_sizes(source.lane)))
-        read = partial(_stream, source, self.aligner.chunk_bases, self.options.quality_offset, self.job.out)
-        yield Stream(read, size, stays_on_root=bool(pipes))  # Only the root is sure to be on a pipe's host.
+        sizes = [size or 0 for size in file_sizes(source.lane)]
+        shared = None if pipes else self._reading.plan(source.key, sizes)
+        read = partial(
+            _stream, source, shared, self.aligner.chunk_bases, self.options.quality_offset, self.job.out
+        )
+        # Only the root is sure to be on a pipe's host.
+        yield Stream(read, None if pipes else sum(sizes), stays_on_root=bool(pipes))
 
     def combine(self, group: str, results: Results, unsaved: list[Any]) -> Iterator[Outcome]:
         try:
@@ -161,7 +170,8 @@ class Align(MakeChunks, QueuedStage[ReadsPipeline]):
             self._index.enter_context(loaded_index(job, self.aligner, self.pipeline.prepared))
             building = sum(job.progress.step_seconds.values()) - built_before
             job.sizes["index_load_seconds"] = max(0, time.time() - begun - building)
-        yield
+        with self._reading.serving():
+            yield
         if self._index and self.pipeline.is_last_window:
             self._index.close()
 
@@ -199,8 +209,21 @@ class _StreamedChunk(ChunkToAlign):
         return self.chunk.parse(self.quality_offset), self.checksum
 
 
+@dataclass(frozen=True)
+class _SharedChunk(ChunkToAlign):
+    chunk: ScatteredChunk
+    quality_offset: int | None
+
+    def load(self) -> tuple[Reads, int]:
+        with accounts.charged_to(accounts.SENDING):
+            chunk = self.chunk.fetch()
+        with accounts.charged_to(accounts.CUTTING):
+            checksum = chunk.checksum()
+        return chunk.parse(self.quality_offset), checksum
+
+
 def _stream(
-    source: LaneToRead, chunk_bases: int, quality_offset: int | None, out: Path
+    source: LaneToRead, shared: SharedLane | None, chunk_bases: int, quality_offset: int | None, out: Path
 ) -> Iterator[Task | Outcome]:
     lane = source.lane
     count = records = reads = 0
@@ -209,19 +232,28 @@ def _stream(
         files = " and ".join(map(str, lane.files))
         return cannot_resume(out, source.sample, f"the reads in {files} have changed after record {records}")
 
+    def task_or_outcome(key: Key, chunk: AnyChunk, weight: int) -> Task | Outcome:
+        if isinstance(chunk, ScatteredChunk):
+            payload = _SharedChunk(key, lane.read_group, chunk, quality_offset)
+            return Task(key, payload, weight, on_drop=chunk.release)
+        checksum = chunk.checksum()
+        if isinstance(chunk, Chunk) and count not in source.checksums:
+            return Task(
+                key, _StreamedChunk(key, lane.read_group, chunk, checksum, quality_offset), weight
+            )
+        if checksum != source.checksums[count]:
+            raise changed()
+        return Outcome(key, weight=weight)
+
+    chunks = (
+        shared.chunks(lane, chunk_bases, source.checksums) if shared else stream_chunks(lane, chunk_bases)
+    )
     try:
-        for ordinal, (chunk, weight) in enumerate(stream_chunks(lane, chunk_bases)):
-            checksum = chunk.checksum()
+        for chunk, weight in chunks:
             records = chunk.first_record
-            if source.checksums.get(ordinal, checksum) != checksum or ordinal == source.chunks:
+            if count == source.chunks:
                 raise changed()
-            if ordinal in source.checksums:
-                yield Outcome(source.chunk_key(ordinal), weight=weight)
-            else:
-                payload = _StreamedChunk(
-                    source.chunk_key(ordinal), lane.read_group, chunk, checksum, quality_offset
-                )
-                yield Task(payload.key, payload, weight)
+            yield task_or_outcome(source.chunk_key(count), chunk, weight)
             count += 1
             reads += chunk.templates * (1 + lane.paired)
     except NoReads:
