@@ -1,4 +1,4 @@
-"""The tests of the haplotype caller and the index builder again, under AddressSanitizer and UBSan."""
+"""The tests of the haplotype caller, the index builder and the inflater again, under AddressSanitizer and UBSan."""
 
 import shutil
 import subprocess
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from mpiseq.formats.gzip import _native as inflater
 from mpiseq.reference.building import _native as builder
 from mpiseq.tools.callers.haplotype import _native as caller
 from tests.helpers.jobs import ROOT, environment
@@ -27,8 +28,9 @@ SANITIZE = "-fsanitize=address,undefined -fno-sanitize-recover=all"
             ],
         ),
         (builder, ["tests/unit/reference/test_index_building.py", "tests/peers/test_index_building.py"]),
+        (inflater, ["tests/unit/formats/test_gzip_spans.py"]),
     ],
-    ids=["caller", "builder"],
+    ids=["caller", "builder", "inflater"],
 )
 def test_the_native_code_runs_clean(native, tests, tmp_path, data):
     for name in "mpiseq", "tests", "benchmarks":

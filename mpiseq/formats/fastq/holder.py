@@ -22,7 +22,7 @@ from mpiseq.system import accounts
 # A quality line may start with '@' too, but the second line after it never starts with '+'.
 _RECORD = re.compile(rb"\n[ \t\r]*@.*\n.*\n\+.*\n.*\n")
 # About one deflate block. A further request to a server costs more than the bytes that it would save.
-_STEP_BYTES, _STEP_BYTES_AT_A_URL = 32 << 10, 256 << 10
+_STEP_BYTES, _STEP_BYTES_AT_A_URL = 32 << 10, 128 << 10
 
 
 class Source(NamedTuple):
@@ -66,8 +66,10 @@ class Holder:
         self._held: dict[int, _Held] = {}
         self._lock = threading.Lock()
 
-    def __len__(self) -> int:
-        return len(self._opened) + len(self._held)
+    @property
+    def spans(self) -> set[int]:
+        """Those that it has in memory."""
+        return {*self._opened, *self._held}
 
     @accounts.charged_to(accounts.INFLATING)
     def open(self, source: Source, start: Place | int, stop: int, capacity: int) -> Opened | None:
@@ -77,8 +79,9 @@ class Holder:
         if not source.is_gzip:
             text = self._opened[span] = read(first, stop)
             return Opened(span, Place(8 * first, True), Place(8 * stop, True), len(text), None)
-        step = min(stop - first, _STEP_BYTES_AT_A_URL if isinstance(source.location, Url) else _STEP_BYTES)
-        reader = SpanReader(read, source.status.size, first, stop, capacity, max(step, 1))
+        is_url = isinstance(source.location, Url)
+        step = _STEP_BYTES_AT_A_URL if is_url else min(_STEP_BYTES, (stop - first) // 16 + 64)
+        reader = SpanReader(read, source.status.size, first, stop, capacity, step)
         inflated = reader.from_place(start) if isinstance(start, Place) else reader.from_landmark()
         if inflated is None:
             return None

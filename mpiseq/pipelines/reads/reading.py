@@ -61,7 +61,8 @@ class _Crew:
 
     def __init__(self, job: Job, teams: Mapping[Key, Team]) -> None:
         self.teams = teams
-        answer = partial(_apply_to, Holder())
+        self.holder = Holder()
+        answer = partial(_apply_to, self.holder)
         threads = 2 + job.threads.count // _THREADS_PER_FURTHER_SPAN
         self.inflating = Service(job.world, answer, threads=threads, account=accounts.SENDING)
         # A task that waits for its text must not queue behind spans that are needed later.

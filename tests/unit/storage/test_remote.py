@@ -13,6 +13,8 @@ from mpiseq.storage import remote
 from mpiseq.storage.urls import Url, parse_location, redact
 from tests.helpers import servers as fixtures
 from tests.helpers.servers import google_server, stored
+from tests.helpers.spans import Ranks, lane_at, serial_chunks, small_blocks
+from tests.helpers.support import fastq
 
 s3, web = fixtures.s3, fixtures.web
 
@@ -54,6 +56,36 @@ def test_an_s3_object_that_was_replaced_is_refused():
         file.read()
 
 
+def test_ranges_come_from_one_version(s3, web, tmp_path):
+    def put(content):
+        web.files = {"/a": content}
+        remote.write_file(Url("s3://lab/ranges"), content)
+        (tmp_path / "a").write_bytes(content)
+
+    put(CONTENT)
+    statuses = {
+        file: remote.stat(file) for file in (Url(f"{web.url}/a"), Url("s3://lab/ranges"), tmp_path / "a")
+    }
+    web.drops.append(("GET", "/a"))
+    s3.drops.append(("GET", "/lab/ranges"))
+    for file, status in statuses.items():
+        for start, stop in (7, 600_000), (0, 1), (699_999, 10**6), (700_000, 10**6):
+            assert remote.read_range(file, status, start, stop) == CONTENT[start:stop]
+    assert not web.drops + s3.drops
+    put(CONTENT[::-1] + b"!")
+    for file, status in statuses.items():
+        with pytest.raises(InputError, match="changed while"):
+            remote.read_range(file, status, 5, 9)
+
+
+@pytest.mark.parametrize("knows_ranges", [True, False])
+def test_reading_is_shared_only_if_the_server_sends_ranges(web, knows_ranges):
+    web.files, web.knows_ranges = {"/a.fq.gz": small_blocks(fastq(1, 500))}, knows_ranges
+    lane, ranks = lane_at(Url(f"{web.url}/a.fq.gz")), Ranks(5000)
+    assert ranks.chunks(lane, 5000) == serial_chunks(lane, 5000)
+    assert (ranks.spans > 5) == knows_ranges != ("does not send parts" in ranks.log[-1])
+
+
 def test_a_google_object_is_read_in_one_generation(monkeypatch):
     import fsspec.config
 
@@ -65,7 +97,10 @@ def test_a_google_object_is_read_in_one_generation(monkeypatch):
         status = remote.stat(url)
         assert read(str(url)) == CONTENT
         assert not server.drops
+        assert remote.read_range(url, status, 5, 300_000) == CONTENT[5:300_000]
         server.files = {"in/a": ("2", CONTENT[::-1])}
+        with pytest.raises(InputError, match="changed while"):
+            remote.read_range(url, status, 5, 9)
         with remote.Download(url, status) as file, pytest.raises(InputError, match="changed while"):
             file.read()
         with pytest.raises(InputError, match="does not exist"):

@@ -238,9 +238,7 @@ def _stream(
             return Task(key, payload, weight, on_drop=chunk.release)
         checksum = chunk.checksum()
         if isinstance(chunk, Chunk) and count not in source.checksums:
-            return Task(
-                key, _StreamedChunk(key, lane.read_group, chunk, checksum, quality_offset), weight
-            )
+            return Task(key, _StreamedChunk(key, lane.read_group, chunk, checksum, quality_offset), weight)
         if checksum != source.checksums[count]:
             raise changed()
         return Outcome(key, weight=weight)
