@@ -23,6 +23,7 @@ from mpiseq.system import accounts
 _RECORD = re.compile(rb"\n[ \t\r]*@.*\n.*\n\+.*\n.*\n")
 # About one deflate block. A further request to a server costs more than the bytes that it would save.
 _STEP_BYTES, _STEP_BYTES_AT_A_URL = 32 << 10, 128 << 10
+_SMALL_EDGES_BYTES = 64 << 10
 
 
 class Source(NamedTuple):
@@ -42,12 +43,18 @@ class Opened(NamedTuple):
     next_window: U16 | None
 
 
-class Scanned(NamedTuple):
+class Edges(NamedTuple):
+    """The text around the records that stay with the holder."""
+
     head: bytes
     """Up to what seems the end of a record."""
-    lengths: NDArray[Any]
-    """Of the whole records after that, which stay with the holder."""
     tail: bytes
+
+
+class Scanned(NamedTuple):
+    lengths: NDArray[Any]
+    edges: Edges | None
+    """Large ones wait for `take_edges`, or those of all spans ahead would pile up on one rank."""
     members: Members | None
 
 
@@ -64,12 +71,13 @@ class Holder:
         self._numbers = itertools.count()
         self._opened: dict[int, Inflated | bytes] = {}
         self._held: dict[int, _Held] = {}
+        self._edges: dict[int, Edges] = {}
         self._lock = threading.Lock()
 
     @property
     def spans(self) -> set[int]:
         """Those that it has in memory."""
-        return {*self._opened, *self._held}
+        return {*self._opened, *self._held, *self._edges}
 
     @accounts.charged_to(accounts.INFLATING)
     def open(self, source: Source, start: Place | int, stop: int, capacity: int) -> Opened | None:
@@ -98,10 +106,19 @@ class Holder:
         except _fastq.Malformed:  # Only the caller knows where records start, and their numbers.
             start, blocks, tail = len(text), [], b""
         lengths = np.concatenate([np.empty(0, np.int64), *(block.lengths for block in blocks)])
+        if 2 * sum(int(block.ends[-1]) for block in blocks) < len(text):
+            blocks = [block.copied() for block in blocks]
         if blocks:
             self._held[span] = _Held(blocks, len(lengths))
         compact = lengths.astype(np.min_scalar_type(lengths.max(initial=0)))
-        return Scanned(text[:start].tobytes(), compact, tail, members)
+        edges = Edges(text[:start].tobytes(), tail)
+        if start + len(tail) <= _SMALL_EDGES_BYTES:
+            return Scanned(compact, edges, members)
+        self._edges[span] = edges
+        return Scanned(compact, None, members)
+
+    def take_edges(self, span: int) -> Edges:
+        return self._edges.pop(span)
 
     @accounts.charged_to(accounts.SENDING)
     def take(self, span: int, records: range) -> bytes:
@@ -124,6 +141,7 @@ class Holder:
         """One of which nothing will be taken."""
         self._opened.pop(span, None)
         self._held.pop(span, None)
+        self._edges.pop(span, None)
 
     def _resolve(self, span: int, window: U8 | None) -> tuple[memoryview, Members | None]:
         opened = self._opened.pop(span)

@@ -33,6 +33,10 @@ class Records(NamedTuple):
         """The text of some of them."""
         return self.text[self.ends[first - 1] if first else 0 : self.ends[stop - 1]]
 
+    def copied(self) -> "Records":
+        """Lets go of the buffer, which may be mostly blank lines and comments."""
+        return self._replace(text=memoryview(self.part(0, len(self.ends)).tobytes()))
+
 
 def scan_block(text: memoryview) -> tuple[Records, bytes]:
     """Its whole records, and what the next block goes on from. Raises Malformed."""

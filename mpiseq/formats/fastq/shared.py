@@ -9,13 +9,11 @@ from collections.abc import Callable, Container, Generator, Iterator, Sequence
 from itertools import cycle, islice
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
 from mpiseq.errors import InputError
 from mpiseq.formats import bgzf
 from mpiseq.formats.fastq import _fastq, records
 from mpiseq.formats.fastq.cutting import RecordBuffer, cut_chunks
-from mpiseq.formats.fastq.holder import Scanned, Source
+from mpiseq.formats.fastq.holder import Edges, Source
 from mpiseq.formats.fastq.reads import Chunk, malformed
 from mpiseq.formats.fastq.records import BOM, Records
 from mpiseq.formats.fastq.scattered import AwaitedChecksum, Holders, Part, ScatteredChunk, Slice, release
@@ -161,32 +159,30 @@ class _SharedFile(RecordBuffer[Part]):
         if found is None:
             self._end()
             return
-        span, scanned = found
+        span, lengths, edges = found
         try:
-            self._join(span, scanned)
+            self._join(span, edges, span.file_start if len(lengths) else span.file_end)
         except (_fastq.Malformed, Impassable):
             self.spans.discard(span)
             raise
-        lengths = scanned.lengths.astype(np.int64)
         self.add(
             lengths, lambda first, stop: Slice(span.rank, span.number, range(first, stop)), span.file_end
         )
 
-    def _join(self, span: Span, scanned: Scanned) -> None:
+    def _join(self, span: Span, edges: Edges, position: int) -> None:
         """Scanning the seam proves that the holder has begun at the end of a record."""
-        seam = self._rest + scanned.head
-        offset = span.text_start - len(self._rest)
+        seam, offset = self._rest + edges.head, span.text_start - len(self._rest)
         if offset == 0 and seam.startswith(BOM):
             seam, offset = seam[len(BOM) :], len(BOM)
         elif offset == 0 and BOM.startswith(seam):
             self._rest = seam
             return
         blocks, rest = records.scan_stretch(memoryview(seam), offset)
-        if rest and len(scanned.head) < span.text_bytes:
+        if rest and len(edges.head) < span.text_bytes:
             raise Impassable(f"the start of a record in {self.path} was guessed wrongly")
         for block in blocks:
-            self._add_seam(block, span.file_start if len(scanned.lengths) else span.file_end)
-        self._rest = rest + scanned.tail
+            self._add_seam(block.copied(), position)
+        self._rest = rest + edges.tail
 
     def _end(self) -> None:
         self._ended = True

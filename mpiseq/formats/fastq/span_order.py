@@ -5,7 +5,10 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from typing import NamedTuple
 
-from mpiseq.formats.fastq.holder import Holder, Opened, Scanned, Source
+import numpy as np
+
+from mpiseq.arrays import I64
+from mpiseq.formats.fastq.holder import Edges, Holder, Opened, Scanned, Source
 from mpiseq.formats.fastq.scattered import Holders
 from mpiseq.formats.gzip.spans import START, Chain, Place
 
@@ -57,8 +60,8 @@ class OrderedSpans:
         self._ordered_to = min(_FIRST_SPAN_BYTES, limits.file_bytes, source.status.size)
         self._orders.append(self._order(START, self._ordered_to))
 
-    def next(self) -> tuple[Span, Scanned] | None:
-        """None at the file's end. Otherwise the caller sees to it that the span's records are taken."""
+    def next(self) -> tuple[Span, I64, Edges] | None:
+        """With its reads' lengths, or None at the file's end. The caller sees to it that its records are taken."""
         while not self._accepted and not self._is_all_accepted:
             self._follow()
         self._order_ahead()
@@ -70,9 +73,10 @@ class OrderedSpans:
         scanned = span.scanning.result()
         if scanned.members:
             self._chain.check(scanned.members)
+        edges = scanned.edges or self._holders.call(span.rank, Holder.take_edges, span.number).result()
         self._accepted.popleft()
         self._order_ahead()
-        return span, scanned
+        return span, scanned.lengths.astype(np.int64), edges
 
     def discard(self, span: Span) -> None:
         span.scanning.add_done_callback(lambda _: self._holders.call(span.rank, Holder.discard, span.number))

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import os
+import pickle
 import random
 import re
 import zlib
@@ -112,6 +113,16 @@ def test_a_stretch_that_inflates_hundreds_of_times_is_held_in_small_parts(tmp_pa
     assert ranks.chunks(lane, 20_000) == serial_chunks(lane, 20_000)
     assert not ranks.has_fallen_back
     assert ranks.most_text_held < 8 * 100_000  # The spans ahead, one in a gap, and those of the next chunk.
+
+
+def test_huge_records_wait_with_their_holder_until_their_turn(tmp_path):
+    text = (b"@a " + b"x" * 150_000 + b"\nA\n+\nI\n" + b"@b\nC\n+\nI\n" * 9 + b"\n" * 150_000) * 9
+    lane, ranks = lane_of(tmp_path, text), Ranks(100_000)
+    assert ranks.chunks(lane, 500) == serial_chunks(lane, 500)
+    answers = [future.result() for method, _, future in ranks.calls if method == Holder.scan]
+    assert len(answers) > 20
+    assert max(len(pickle.dumps(answer)) for answer in answers) < 70_000
+    wait_for(ranks.hold_nothing)
 
 
 def test_known_chunks_give_only_checksums_and_no_span_is_left_behind(tmp_path):
