@@ -1,6 +1,6 @@
 """A span is the blocks from one place in a gzip file to another.
 
-Its text depends on the window, which is the 32 KiB before it. So spans are inflated into symbols, in any order,
+Its text depends on the window, which is up to 32 KiB of its member's text before it. So spans are inflated into symbols, in any order,
 and resolved into text once the window is known. A `Chain` works the windows out, and compares the checksums.
 """
 
@@ -12,13 +12,14 @@ from typing import Final, NamedTuple
 import numpy as np
 from isal.isal_zlib import crc32, crc32_combine
 
-from mpiseq.arrays import I64, U8, U16
+from mpiseq.arrays import I64, U8, U16, Bool
 from mpiseq.errors import MpiseqError
 from mpiseq.formats.gzip import _native
 
 MAGIC: Final = b"\x1f\x8b"
 
 _WINDOW = _native.WINDOW_BYTES
+_FIRST_UNKNOWN = 256
 _GUESSES = 4
 # A span that has not met a landmark this far past its stop gives up. Another one then fills the gap.
 _BYTES_PAST_STOP = 256 << 10
@@ -86,7 +87,13 @@ class Inflated(NamedTuple):
     trailers: I64
 
     def resolve(self, window: U8) -> tuple[memoryview, Members]:
-        text = _native.resolve(self.symbols, window).data
+        if (
+            len(window) < _WINDOW
+            and not self.start.is_between_members
+            and _is_before(window, self.symbols).any()
+        ):
+            raise Damaged("it refers to text before its start")
+        text = _resolve(self.symbols, window).data
         cuts = [0, *self.trailers[:, 0].tolist(), len(text)]
         *parts, unfinished = (Digest.of(text[start:stop]) for start, stop in pairwise(cuts))
         endings = list(zip(parts, map(Digest._make, self.trailers[:, 1:].tolist()), strict=True))
@@ -99,12 +106,13 @@ class Chain:
     """What passes from each span to the next. Either method is given all spans, in their order."""
 
     def __init__(self) -> None:
-        self._window: U8 = np.zeros(_WINDOW, np.uint8)
+        self._window: U8 = np.empty(0, np.uint8)
         self._member = Digest()
 
     def window_of(self, next_window: U16) -> U8:
         """The window of the span that leaves this one."""
-        window, self._window = self._window, _native.resolve(next_window, self._window)
+        window = self._window
+        self._window = _resolve(next_window[~_is_before(window, next_window)], window)
         return window
 
     def check(self, members: Members) -> None:
@@ -162,8 +170,9 @@ class SpanReader:
             end = Place(*inflater.place).moved(self._start)
             if halt != _Halt.NEEDS_INPUT or not self._read_on(end):
                 break
-        symbols = inflater.symbols
-        return Inflated(start, end, symbols[_WINDOW:], symbols[-_WINDOW:].copy(), inflater.trailers), halt
+        symbols, trailers = inflater.symbols, inflater.trailers
+        of_last_member = symbols[_WINDOW + trailers[-1, 0] :] if len(trailers) else symbols
+        return Inflated(start, end, symbols[_WINDOW:], of_last_member[-_WINDOW:].copy(), trailers), halt
 
     def _read_on(self, reached: Place) -> bool:
         read_to = self._start + len(self._data)
@@ -173,6 +182,15 @@ class SpanReader:
         # The unfinished block is inflated again, so the steps grow with it.
         self._data += self._read(read_to, read_to + max(self._step, (read_to - reached.byte) // 2))
         return True
+
+
+def _is_before(window: U8, symbols: U16) -> Bool:
+    """Which symbols stand for bytes that a short window lacks."""
+    return (symbols >= _FIRST_UNKNOWN) & (symbols < _FIRST_UNKNOWN + _WINDOW - len(window))
+
+
+def _resolve(symbols: U16, window: U8) -> U8:
+    return _native.resolve(symbols, np.concatenate([np.zeros(_WINDOW - len(window), np.uint8), window]))
 
 
 def _compare(found: Digest, trailer: Digest) -> None:

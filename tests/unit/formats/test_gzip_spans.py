@@ -124,6 +124,14 @@ def test_a_guess_starts_where_the_span_before_it_ends(level):
     assert len({span.start.bit % 8 for span in spans}) == (8 if level else 2)
 
 
+def test_a_member_cannot_refer_to_the_one_before():
+    packer = zlib.compressobj(wbits=-15, zdict=b"ACGT" * 9)
+    blocks = packer.flush(zlib.Z_SYNC_FLUSH) + packer.compress(b"ACGT" * 9) + packer.flush()
+    sound = gzip.compress(b"ACGT" * 9)
+    with pytest.raises(Damaged, match="before its start"):
+        inflate(sound + sound[:10] + blocks + sound[-8:], 10**6)
+
+
 def test_more_members_than_a_span_can_note_end_it_early():
     data = gzip.compress(b"ab") * 20_000
     assert reader(data, 0, len(data)).from_place(START).end < Place(8 * len(data))
