@@ -52,7 +52,7 @@ def costs_of(run: Mapping[str, Any]) -> Costs:
         start_seconds=max(0, stages["align"]["start_seconds"] - not_fixed) + run["seconds"] - ended,
         input_bytes=int(stages["align"]["weight"]),
         record_bytes=int(stages["sort"]["weight"]),
-        output_bytes=int(stages["gather"]["weight"]),
+        output_bytes=int(run.get("output_bytes", stages["gather"]["weight"])),
         inflating_seconds=charged("align", accounts.INFLATING),
         handing_out_seconds=charged("align", accounts.CUTTING)
         + charged("align", accounts.SENDING) / sent_share,

@@ -15,8 +15,10 @@ from benchmarks.runs import TENFOLD_SPAN, Run
 from benchmarks.tables import markdown_table
 from benchmarks.workload import STANDARD_SPAN
 from mpiseq.errors import MpiseqError, UsageError
+from mpiseq.formats.fastq.shared import SMALLEST_FILE_BYTES
+from mpiseq.options import values
 from mpiseq.planning import model
-from mpiseq.planning.costs import Costs
+from mpiseq.planning.costs import Costs, default_costs
 from mpiseq.planning.model import Cluster, Work, predict
 from mpiseq.reference import IndexKind
 from mpiseq.system.children import run_tool
@@ -30,12 +32,15 @@ _GENOME: Final = Work(
     reference_bases=_HUMAN_LENGTH,
     called_bases=_HUMAN_LENGTH,
 )
-_INPUTS: Final = {"one gzip pair": 1, "eight lanes": 8, "pre-split chunks": None}
-_CORES: Final = (1, 4, 16, 64, 128, 256, 354, 512, 1024)
+_INPUTS: Final = {
+    "one gzip pair": replace(_GENOME, can_share_reading=True),
+    "one pair of pipes": _GENOME,
+    "pre-split chunks": replace(_GENOME, lanes=None),
+}
+_CORES: Final = (1, 4, 24, 64, 128, 256, 354, 512, 1024)
 _THREADS: Final = 4
 _HALVADES_CORES: Final = 354
-_HALVADE: Final = ["Halvade, as published", "159.0", "92.1%", "90.0", ""]
-_AIMED_SECONDS: Final = 600
+_HALVADE: Final = ["Halvade, as published", "159.0", "", "92.1%", "90.0", ""]
 
 
 class Check(NamedTuple):
@@ -50,15 +55,16 @@ class Check(NamedTuple):
 
 def work_of(run: Run) -> Work:
     """A run.json without the reference's length is taken to be on the reference of the costs."""
-    own = costs_of(run)
+    own, lanes = costs_of(run), sum(sample["read_groups"] for sample in run["samples"].values())
     return Work(
         own.bases,
-        lanes=sum(sample["read_groups"] for sample in run["samples"].values()),
+        lanes=lanes,
         index_bytes=IndexKind.BWA_MEM2.memory(own.reference_bases),
         reference_bases=own.reference_bases,
         called_bases=own.calling.called_bases,
         known_sites_bytes=own.known_sites_bytes,
         is_gvcf=own.calling.is_gvcf,
+        can_share_reading=own.input_bytes >= 2 * lanes * SMALLEST_FILE_BYTES,
     )
 
 
@@ -106,55 +112,48 @@ def depth_table(costs: Costs, run: Run, depth: float) -> str:
     return markdown_table([[f"{cluster.cores} cores", "hours", "core-hours", "peak GB", "results GB"], *rows])
 
 
+def predict_genome(costs: Costs, work: Work, cores: int, options: argparse.Namespace) -> model.Prediction:
+    cluster = Cluster(
+        cores,
+        nodes=-(-cores // options.node_cores),
+        threads=min(_THREADS, cores),
+        disk_bytes_per_second=options.disk * 1e9,
+        link_bytes_per_second=options.network * 1e9 / 8,
+        rank_memory=options.memory,
+        has_scratch=options.scratch,
+    )
+    return predict(costs, work, cluster)
+
+
 def genome_tables(costs: Costs, split_seconds: float | None, options: argparse.Namespace) -> Iterator[str]:
-    def predicted(cores: int, lanes: int | None, aligning: float = 1) -> model.Prediction:
-        cluster = Cluster(
-            cores,
-            nodes=-(-cores // options.node_cores),
-            threads=min(_THREADS, cores),
-            disk_bytes_per_second=options.disk * 1e9,
-            link_bytes_per_second=options.network * 1e9 / 8,
+    def cells(work: Work, cores: int) -> list[str]:
+        """Halvade's efficiency is relative to its run on one node."""
+        found, on_one_node = (
+            predict_genome(costs, work, count, options) for count in (cores, options.node_cores)
         )
-        return predict(costs, replace(_GENOME, lanes=lanes, aligning=aligning), cluster)
-
-    def cells(prediction: model.Prediction) -> list[str]:
-        return [f"{prediction.seconds / 60:,.1f}", f"{prediction.efficiency:.1%}"]
+        relative = on_one_node.seconds * on_one_node.cores / (found.seconds * cores)
+        return [f"{found.seconds / 60:,.1f}", f"{found.efficiency:.1%}", f"{relative:.1%}", found.bottleneck]
 
     yield (
-        f"MODELLED, not measured: a 50x human genome, with {options.disk:g} GB/s of shared disk, and nodes of "
-        f"{options.node_cores} cores and {options.network:g} Gbit/s."
+        f"MODELLED, not measured: a 50x human genome, with {options.disk:g} GB/s of shared disk, nodes of "
+        f"{options.node_cores} cores and {options.network:g} Gbit/s, and {options.memory / 2**30:g} GiB for each rank."
     )
-    rows = [
-        [f"{_HALVADES_CORES} cores", "minutes", "efficiency", "minutes to split", "first bottleneck"],
-        _HALVADE,
-    ]
-    for aligning in (1, options.slower):
-        for name, lanes in _INPUTS.items():
-            found = predicted(_HALVADES_CORES, lanes, aligning)
-            label = f"Modelled: {name}" + (f", aligning {aligning:g}x slower" if aligning != 1 else "")
-            splitting = "" if lanes or split_seconds is None else f"{split_seconds / 60:.1f}"
-            rows.append([label, *cells(found), splitting, found.bottleneck])
+    headings, pair = ["minutes", "efficiency", "relative to one node"], _INPUTS["one gzip pair"]
+    rows = [[f"{_HALVADES_CORES} cores", *headings, "minutes to split", "first bottleneck"], _HALVADE]
+    slower = {f"one gzip pair, aligning {options.slower:g}x slower": replace(pair, aligning=options.slower)}
+    for name, work in (_INPUTS | slower).items():
+        *figures, bottleneck = cells(work, _HALVADES_CORES)
+        splitting = "" if work.lanes or split_seconds is None else f"{split_seconds / 60:.1f}"
+        rows.append([f"Modelled: {name}", *figures, splitting, bottleneck])
     yield markdown_table(rows)
-
-    steps = predicted(_HALVADES_CORES, 8).steps
-    rows = [[step.name, f"{step.seconds:.1f}", f"{step.cpu_seconds:,.0f}", step.limit] for step in steps]
-    yield markdown_table(
-        [[f"Modelled: eight lanes, {_HALVADES_CORES} cores", "wall s", "CPU s", "limit"], *rows]
-    )
-    slowdowns = [
-        n / 10 for n in range(1, 1000) if predicted(_HALVADES_CORES, 8, n / 10).seconds < _AIMED_SECONDS
-    ]
-    yield (
-        f"That stays under 10 minutes while a base takes at most {max(slowdowns):g} times as long to align."
-        if slowdowns
-        else "No speed of aligning brings that under 10 minutes."
-    )
-
-    rows = [["Modelled: cores", *(f"{name}: minutes, efficiency, first bottleneck" for name in _INPUTS)]]
-    for cores in _CORES:
-        each = [predicted(cores, lanes) for lanes in _INPUTS.values()]
-        rows.append([f"{cores:,}", *("; ".join([*cells(found), found.bottleneck]) for found in each)])
-    yield markdown_table(rows)
+    for cores in (_HALVADES_CORES, _CORES[-1]):
+        steps = predict_genome(costs, pair, cores, options).steps
+        rows = [[step.name, f"{step.seconds:.1f}", f"{step.cpu_seconds:,.0f}", step.limit] for step in steps]
+        yield markdown_table(
+            [[f"Modelled: one gzip pair, {cores:,} cores", "wall s", "CPU s", "limit"], *rows]
+        )
+    rows = [[f"{cores:,}", *cells(pair, cores)] for cores in _CORES]
+    yield markdown_table([["Modelled: one gzip pair, cores", *headings, "first bottleneck"], *rows])
 
 
 def _seconds_to_split_a_genome(costs: Costs, options: argparse.Namespace) -> float | None:
@@ -178,6 +177,9 @@ def _seconds_to_split_a_genome(costs: Costs, options: argparse.Namespace) -> flo
 
 
 def _report(options: argparse.Namespace) -> bool:
+    if options.saved:
+        print(*genome_tables(default_costs(options.caller), None, options), sep="\n\n")
+        return True
     calibration = (
         runs.read_run(options.calibrate)
         if options.calibrate
@@ -208,6 +210,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.model", description=__doc__)
     runs.add_arguments(parser)
     add = parser.add_argument
+    add("--saved", action="store_true", help="only predict the genome, from the costs that `submit` uses")
     add("--calibrate", type=Path, metavar="OUT", help="a finished run; default: the tenfold one on 2 ranks")
     add("--check", type=Path, nargs="*", metavar="OUT", help="default: the standard one on 1 and 2 ranks")
     add("--long", action="store_true", help="also check the tenfold workload on 1 rank")
@@ -217,6 +220,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add("--disk", type=float, default=5, metavar="GB/S", help="default: %(default)s")
     add("--network", type=float, default=10, metavar="GBIT/S", help="per node; default: %(default)s")
     add("--node-cores", type=int, default=24, metavar="N", help="default: %(default)s")
+    add(
+        "--memory", type=values.memory_size, default="4G", help="of a rank of 4 threads; default: %(default)s"
+    )
+    add("--scratch", action="store_true", help="the nodes have disks of their own")
     add("--slower", type=float, default=3, metavar="X", help="a what-if for aligning; default: %(default)s")
     try:
         if _report(parser.parse_args(arguments)):

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Final
 
-from mpiseq.engine.waves import wave_capacity
+from mpiseq.formats.fastq.shared import FEWEST_RANKS
 from mpiseq.planning.costs import Costs, StageCost
 from mpiseq.system.budget import MIB, Budget
 from mpiseq.tools.regions import region_bytes
@@ -17,6 +17,7 @@ from mpiseq.tools.regions import region_bytes
 CORES: Final = "the cores"
 ONE_THREAD: Final = "one thread per rank"
 ONE_RANK: Final = "one rank's work"
+ONE_NODE: Final = "each node's own work"
 READERS: Final = "reading the input"
 DISK: Final = "the shared disk"
 NETWORK: Final = "the network"
@@ -26,9 +27,16 @@ WAITING: Final = "waiting, as in the measured run"
 # The longest naps of a busy root and of the other ranks.
 _SECONDS_TO_DISPATCH = 0.004
 _SECONDS_TO_BEGIN_A_ROUND = 0.02
-# At its edge, a wave reads one block of each chunk that it does not need.
-_BLOCK_BYTES = 256 << 10
-_SECONDS_TO_READ_A_BLOCK = 0.0006
+# Ranks agree that a stage begins, and that it has ended.
+_SECONDS_BETWEEN_STAGES = 4 * _SECONDS_TO_BEGIN_A_ROUND
+# These two are from benchmarks.shared_reader: the CPU time of inflating, and that of a lane's rank for each chunk.
+_INFLATING_IN_SPANS = 1.55
+_SECONDS_TO_CUT_A_SHARED_CHUNK = 0.0012
+# Of a chunk's stored bytes, and of its records' bytes before they are compressed.
+_STORED_SHARE_OF_SIGNATURES, _SIGNATURES_PER_RECORD_BYTE = 0.11, 0.06
+# Of a region's blocks, those that a task fetches from other ranks.
+_FETCHED_SHARE = 0.3
+_CORES_THAT_LOADED_THE_INDEX = 2
 _MEMORY_PER_THREAD = 512 * MIB
 _SECONDS_TO_LAUNCH_ON_ONE_MACHINE = 1
 
@@ -50,6 +58,8 @@ class Work:
     """Of the reference, once for each sample."""
     known_sites_bytes: float = 0
     is_gvcf: bool = False
+    can_share_reading: bool = False
+    """Whether the lanes are large gzip or plain files."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +78,8 @@ class Cluster:
     seconds_to_launch: float = 10
     """To start the ranks and MPI, and import Python's modules from the shared filesystem."""
     rank_memory: int | None = None
+    has_scratch: bool = False
+    """If so, it is taken to be large, and to keep no core waiting."""
     is_one_machine: bool = False
 
     @classmethod
@@ -141,11 +153,10 @@ class DiskUse:
 
 
 def disk_use(costs: Costs, work: Work) -> DiskUse:
+    """What is spilled to OUT goes as the outputs grow, and is about as large."""
     stages, results = _scaled_stages(costs, work), _output_bytes(costs, work, costs.output_bytes)
-    sorted_regions, pieces = (stages.pop(name).stored_bytes for name in ("sort", "call"))
-    # A sorted region goes as its pieces come. All else stays until the outputs are whole.
-    staying = sum(stage.stored_bytes for stage in stages.values())
-    return DiskUse(results, staying + max(sorted_regions, pieces + results))
+    pieces = stages.pop("call").stored_bytes
+    return DiskUse(results, sum(stage.stored_bytes for stage in stages.values()) + max(pieces, results))
 
 
 def queue_seconds(tasks: float, task_seconds: float, cores: int) -> float:
@@ -158,12 +169,17 @@ def cores_fed(costs: Costs, work: Work) -> float:
     """How many cores the input's readers can keep aligning."""
     if work.lanes is None:
         return math.inf
-    return work.lanes * work.aligning * costs.stages["align"].cpu_seconds / reading_seconds(costs, work)
+    reading = (
+        costs.chunks * _SECONDS_TO_CUT_A_SHARED_CHUNK
+        if work.can_share_reading
+        else reading_seconds(costs, work)
+    )
+    return work.lanes * work.aligning * costs.stages["align"].cpu_seconds / reading
 
 
 def predict(costs: Costs, work: Work, cluster: Cluster) -> Prediction:
     job = _Job(costs, work, cluster)
-    particular = {"align": job.align, "sort": job.sort, "call": job.call, "gather": job.gather}
+    particular = {name: getattr(job, name) for name in ("align", "duplicates", "count", "call", "gather")}
     steps = [particular[name]() if name in particular else job.in_step(name) for name in job.stages]
     if cluster.is_one_machine and cluster.cores > 1:
         steps = [job.with_waiting(step) for step in steps]
@@ -215,13 +231,20 @@ class _Job:
         self._record_bytes = costs.record_bytes * self._scale
         self._regions = max(1, self._record_bytes / region_bytes(int(self._record_bytes)))
         self._remote_share = 1 - 1 / cluster.nodes
+        self._budget = Budget(cluster.rank_memory or cluster.threads * _MEMORY_PER_THREAD)
+        self._held = self._stored("align") * (1 - _STORED_SHARE_OF_SIGNATURES)
+        in_memory = cluster.ranks * self._budget.shelf_bytes(cluster.threads)
+        self._spilled = 0 if cluster.has_scratch else max(0, self._held - in_memory)
 
     def start(self) -> Step:
         costs, work, cluster = self._costs, self._work, self._cluster
         launch = {LATENCY: cluster.seconds_to_launch + costs.start_seconds}
-        loading = self._transfer(read=work.index_bytes * cluster.nodes)
+        loading = self._transfer(read=work.index_bytes, exchanged=work.index_bytes * cluster.nodes)
         if work.index_bytes and costs.reference_bases:
-            loading[ONE_RANK] = costs.index_seconds * work.reference_bases / costs.reference_bases
+            # The disk that was measured is all that one machine is known to have.
+            cores = 0 if cluster.is_one_machine else cluster.cores / cluster.nodes
+            seconds = costs.index_seconds * work.reference_bases / costs.reference_bases
+            loading[ONE_NODE] = seconds / max(1, cores / _CORES_THAT_LOADED_THE_INDEX)
         return _step("start", 0, launch, loading)
 
     def with_waiting(self, step: Step) -> Step:
@@ -232,49 +255,61 @@ class _Job:
 
     def align(self) -> Step:
         costs, work, cluster = self._costs, self._work, self._cluster
-        stream_cpu = (costs.inflating_seconds + costs.handing_out_seconds) * self._scale
-        cpu = stream_cpu + max(0, self._cpu("align") - stream_cpu) * work.aligning
-        phase = self._transfer(read=costs.input_bytes * self._scale, written=self._stored("align"))
-        sending = 0.0
-        if work.lanes is not None:
-            sending = self._record_bytes * self._remote_share / cluster.link_bytes_per_second
-            busiest_rank, busiest_node = (
-                math.ceil(work.lanes / count) / work.lanes for count in (cluster.ranks, cluster.nodes)
+        inflating, handing_out = (
+            costs.inflating_seconds * self._scale,
+            costs.handing_out_seconds * self._scale,
+        )
+        cpu = inflating + handing_out + max(0, self._cpu("align") - inflating - handing_out) * work.aligning
+        read, written = costs.input_bytes * self._scale, self._stored("align") + self._spilled
+        if work.lanes is None:
+            return self._queue("align", cpu, self._chunks, self._transfer(read, written, self._held))
+        busiest_rank, busiest_node = (
+            math.ceil(work.lanes / count) / work.lanes for count in (cluster.ranks, cluster.nodes)
+        )
+        text = self._record_bytes
+        sending = text * self._remote_share / cluster.link_bytes_per_second
+        if work.can_share_reading and cluster.ranks >= FEWEST_RANKS:
+            phase = self._transfer(read, written, self._held + text)
+            phase[READERS] = self._chunks * _SECONDS_TO_CUT_A_SHARED_CHUNK * busiest_rank
+            return self._queue(
+                "align", cpu, self._chunks, phase, sending + inflating * (_INFLATING_IN_SPANS - 1)
             )
-            reading = max(reading_seconds(costs, work) * self._scale, stream_cpu / cluster.threads)
-            phase[READERS] = reading * busiest_rank
-            phase[NETWORK] += sending * busiest_node
-        return self._queue("align", cpu, self._chunks, phase, waiting=sending)
+        phase = self._transfer(read, written, self._held)
+        reading = max(reading_seconds(costs, work) * self._scale, (inflating + handing_out) / cluster.threads)
+        phase[READERS] = reading * busiest_rank
+        phase[NETWORK] += sending * busiest_node
+        return self._queue("align", cpu, self._chunks, phase, sending)
 
-    def sort(self) -> Step:
-        """Ranks read, exchange and then sort in step with each other, so these phases do not overlap."""
-        cluster, records = self._cluster, self._record_bytes
-        budget = Budget(cluster.rank_memory or cluster.threads * _MEMORY_PER_THREAD)
-        capacity = wave_capacity(int(records), cluster.ranks, budget.wave_bytes)
-        waves = max(1, math.ceil(records / cluster.ranks / capacity))
-        edges = self._chunks * (waves - 1)
-        read = self._stored("align") * (1 + edges * _BLOCK_BYTES / max(1, records))
-        rounds = records / cluster.ranks / (budget.round_bytes / 2) * (cluster.ranks > 1)
-        opens = self._chunks * waves + self._regions
-        phases: list[Phase] = [
-            self._transfer(read=read),
-            {NETWORK: records * self._remote_share / cluster.nodes / cluster.link_bytes_per_second},
+    def duplicates(self) -> Step:
+        """Ranks read and exchange in step with each other, so these phases do not overlap."""
+        cluster, signatures = self._cluster, self._record_bytes * _SIGNATURES_PER_RECORD_BYTE
+        rounds = signatures / cluster.ranks / self._budget.round_bytes
+        return self.in_step(
+            "duplicates",
+            self._transfer(read=self._stored("align") * _STORED_SHARE_OF_SIGNATURES),
+            self._transfer(exchanged=signatures),
             {LATENCY: rounds * _SECONDS_TO_BEGIN_A_ROUND * self._remote_share},
-            {LATENCY: opens * cluster.seconds_to_open / cluster.cores},
-            {CORES: edges * _SECONDS_TO_READ_A_BLOCK / cluster.cores},
-            self._transfer(written=self._stored("sort")),
-        ]
-        if capacity > budget.wave_bytes:  # A spill is compressed, read and sorted, like the stage itself.
-            phases += [{CORES: self._cpu("sort") / cluster.cores}, self._transfer(read, read)]
-        return self.in_step("sort", *phases)
+            {LATENCY: self._chunks * cluster.seconds_to_open / cluster.cores},
+        )
+
+    def count(self) -> Step:
+        return self._over_regions("count", written=self._stored("count"))
 
     def call(self) -> Step:
-        phase = self._transfer(read=self._stored("sort"), written=self._stored("call"))
-        return self._queue("call", self._cpu("call"), self._regions, phase)
+        return self._over_regions("call", written=self._stored("call"))
+
+    def _over_regions(self, name: str, written: float) -> Step:
+        fetched = self._held * _FETCHED_SHARE
+        phase = self._transfer(self._spilled + self._work.reference_bases, written, fetched)
+        waiting = fetched * self._remote_share / self._cluster.link_bytes_per_second
+        waiting += self._regions * _SECONDS_TO_DISPATCH * (self._cluster.ranks > 1)
+        return self._queue(name, self._cpu(name), self._regions, phase, waiting)
 
     def gather(self) -> Step:
-        size = _output_bytes(self._costs, self._work, self._costs.output_bytes)
-        return self._queue("gather", self._cpu("gather"), self._regions, self._transfer(size, size))
+        """The pieces are in place already."""
+        return self.in_step(
+            "gather", {LATENCY: self._regions * self._cluster.seconds_to_open / self._cluster.cores}
+        )
 
     def in_step(self, name: str, *phases: Phase) -> Step:
         """A stage in which all ranks work together, and wait for the root's part."""
@@ -284,24 +319,30 @@ class _Job:
             name,
             self._cpu(name),
             {ONE_RANK: cost.planning_seconds + serial},
+            self._agreeing,
             {CORES if cluster.threads == 1 else ONE_THREAD: per_rank / cluster.ranks},
             {CORES: (self._cpu(name) - per_rank - serial) / cluster.cores},
             *phases,
         )
 
-    def _queue(self, name: str, cpu: float, tasks: float, transfer: Phase, waiting: float = 0) -> Step:
-        """Tasks are out of step with each other, so computing and transfers overlap."""
+    def _queue(self, name: str, cpu: float, tasks: float, transfer: Phase, added: float = 0) -> Step:
+        """Tasks are out of step, so computing and transfers overlap. The cluster's shape has `added` to their time."""
         cost, cluster = self.stages[name], self._cluster
-        computing = queue_seconds(tasks, (cpu + waiting) / tasks + cluster.seconds_to_open, cluster.cores)
+        computing = queue_seconds(tasks, (cpu + added) / tasks + cluster.seconds_to_open, cluster.cores)
         at_once = {CORES: computing, ONE_RANK: cost.serial_seconds, **transfer}
-        return _step(name, cpu, {ONE_RANK: cost.planning_seconds}, at_once)
+        return _step(name, cpu, {ONE_RANK: cost.planning_seconds}, self._agreeing, at_once)
 
-    def _transfer(self, read: float = 0, written: float = 0) -> dict[str, float]:
-        """Nothing is taken to be in a node's cache."""
-        cluster = self._cluster
+    @property
+    def _agreeing(self) -> Phase:
+        """On one machine, this is part of the waiting that was measured."""
+        return {LATENCY: 0 if self._cluster.is_one_machine else _SECONDS_BETWEEN_STAGES}
+
+    def _transfer(self, read: float = 0, written: float = 0, exchanged: float = 0) -> dict[str, float]:
+        """Nothing is taken to be in a node's cache. What is `exchanged` goes from any rank to any."""
+        cluster, on_links = self._cluster, max(read, written) + exchanged * self._remote_share
         return {
             DISK: (read + written) / cluster.disk_bytes_per_second,
-            NETWORK: max(read, written) / cluster.nodes / cluster.link_bytes_per_second,
+            NETWORK: on_links / cluster.nodes / cluster.link_bytes_per_second,
         }
 
     def _cpu(self, stage: str) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from mpiseq.formats.fastq.files import file_sizes
+from mpiseq.formats.fastq.shared import suits_sharing
 from mpiseq.formats.sheet.samples import Lane
 
 # Cores idle at the end of every stage, so the more there are, the more input makes a window worth its while.
@@ -12,12 +13,14 @@ _BYTES_FOR_ONE_CORE = 8 << 20
 _BYTES_PER_FURTHER_CORE = 32 << 20
 # By the model, on a human genome.
 _CORES_FED_BY_ONE_LANE = 180
+_LANES_IN_A_SHARED_ONE = 7
 
 
 class SampleSize(NamedTuple):
     input_bytes: float
     """Infinite if it is unknown."""
     lanes: int
+    """One that many ranks read counts as several."""
 
 
 def windows(samples: Sequence[SampleSize], cores: int) -> Iterator[slice]:
@@ -40,4 +43,5 @@ def largest_share(samples: Sequence[SampleSize], cores: int) -> float:
 def size_of(lanes: Sequence[Lane]) -> SampleSize:
     """Of FASTQ files."""
     sizes = [size for lane in lanes for size in file_sizes(lane)]
-    return SampleSize(sum(math.inf if size is None else size for size in sizes), len(lanes))
+    readers = sum(_LANES_IN_A_SHARED_ONE if suits_sharing(lane) else 1 for lane in lanes)
+    return SampleSize(sum(math.inf if size is None else size for size in sizes), readers)

@@ -13,6 +13,7 @@ from typing import TypeGuard
 
 from mpiseq.errors import InputError, UsageError
 from mpiseq.formats.archives import is_archive
+from mpiseq.formats.fastq.shared import suits_sharing
 from mpiseq.formats.fastq.split import NoManifest, read_manifest
 from mpiseq.formats.sheet.sample_sheet import read_sample_sheet
 from mpiseq.formats.sheet.samples import Lane, ReadGroup
@@ -100,6 +101,7 @@ def workload_on_reads(
             lanes=len(lanes) or None,
             index_bytes=work.held(1, 1),
             files_per_lane=sum(len(lane.files) for lane in lanes) / max(1, len(lanes)),
+            can_share_reading=bases is not None and all(map(suits_sharing, lanes)),
             aligning=1 if job.aligner == DEFAULT_ALIGNER else _OTHER_ALIGNERS_SLOWDOWN,
         )
     # The later stages cost little beside aligning, so those of the cheapest caller count even without one.

@@ -13,6 +13,7 @@ from mpiseq.errors import InputError
 from mpiseq.formats import bgzf
 from mpiseq.formats.fastq import _fastq, records
 from mpiseq.formats.fastq.cutting import RecordBuffer, cut_chunks
+from mpiseq.formats.fastq.files import file_sizes
 from mpiseq.formats.fastq.holder import Edges, Source
 from mpiseq.formats.fastq.reads import Chunk, malformed
 from mpiseq.formats.fastq.records import BOM, Records
@@ -27,6 +28,10 @@ from mpiseq.storage.urls import Location
 
 AnyChunk: TypeAlias = Chunk | ScatteredChunk | AwaitedChecksum
 
+FEWEST_RANKS = 8
+SMALLEST_FILE_BYTES = 30_000_000
+"""Below either, one rank streams the lane."""
+
 _END_BYTES = 64
 _CHECKSUMS_AHEAD = 64
 _OTHER_SUFFIXES = (".bz2", ".xz", ".zst")
@@ -37,6 +42,12 @@ class Team(NamedTuple):
 
     ranks: Sequence[int]
     limits: SpanLimits
+
+
+def suits_sharing(lane: Lane) -> bool:
+    """For planning, by its files' names and sizes."""
+    is_large = all((size or 0) >= SMALLEST_FILE_BYTES for size in file_sizes(lane))
+    return is_large and not any(file.name.endswith(_OTHER_SUFFIXES) for file in lane.files)
 
 
 def shared_chunks(

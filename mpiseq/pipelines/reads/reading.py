@@ -13,16 +13,13 @@ from mpiseq.engine.service import Service
 from mpiseq.engine.tasks import Key
 from mpiseq.engine.world import ROOT
 from mpiseq.formats.fastq.holder import Holder
-from mpiseq.formats.fastq.shared import AnyChunk, Team, shared_chunks
+from mpiseq.formats.fastq.shared import FEWEST_RANKS, SMALLEST_FILE_BYTES, AnyChunk, Team, shared_chunks
 from mpiseq.formats.fastq.span_order import SpanLimits
 from mpiseq.formats.sheet.samples import Lane
 from mpiseq.system import accounts
 from mpiseq.system.budget import MIB
 
 T = TypeVar("T")
-
-FEWEST_RANKS = 8
-SMALLEST_FILE_BYTES = 30_000_000
 
 # Each span reads about one deflate block of the next, so smaller ones would read too much twice.
 _SMALLEST_SPAN_BYTES = MIB

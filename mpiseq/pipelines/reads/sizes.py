@@ -50,4 +50,5 @@ class PeakDisk:
         work = folders.bytes_in(job.store.folder, with_linked=False)
         held = self._beside_work + work + max(output_bytes, spilled_bytes)
         job.sizes["peak_out_bytes"] = max(job.sizes["peak_out_bytes"], held)
+        job.sizes["output_bytes"] = job.sizes.get("output_bytes", 0) + output_bytes
         self._beside_work += output_bytes

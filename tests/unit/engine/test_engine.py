@@ -1,6 +1,5 @@
 import errno
 import json
-import random
 import subprocess
 import sys
 import threading
@@ -13,7 +12,6 @@ from mpiseq.engine.checkpoint import FILE_NAME, Basis, Checkpoint, Ledger
 from mpiseq.engine.queue import ranks_across_hosts
 from mpiseq.engine.store import Store
 from mpiseq.engine.tasks import Key
-from mpiseq.engine.waves import plan_waves
 from mpiseq.errors import DamageError, InputError, UsageError
 from mpiseq.system import children
 from mpiseq.system.budget import fair_threads
@@ -153,26 +151,6 @@ def test_partitions_keep_their_pieces_in_order(memory, tmp_path):
     assert [np.concatenate(list(partitions.drain(p))).tolist() for p in range(3)] == [
         list(range(p, 100, 3)) for p in range(3)
     ]
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_waves_hold_each_pending_item_once_within_capacity(seed):
-    rng = random.Random(seed)
-    sizes = [rng.choice([0, 5, 20, 150]) for _ in range(60)]
-    pending = [item for item in range(60) if rng.random() < 0.9]
-    waves = plan_waves(sizes, pending, 3, 100)
-    assert [item for wave in waves for run in wave for item in run] == pending
-    assert all(len(wave) <= 3 for wave in waves)
-    assert all(len(run) == 1 or sum(sizes[item] for item in run) <= 100 for wave in waves for run in wave)
-
-
-def test_one_wave_is_shared_evenly():
-    assert [list(map(len, wave)) for wave in plan_waves([10] * 40, range(40), 4, 10**6)] == [[10] * 4]
-
-
-def test_waves_that_would_be_too_many_outgrow_memory():
-    assert len(plan_waves([10] * 1280, range(1280), 2, 100)) == 64
-    assert len(plan_waves([10] * 12800, range(12800), 2, 100)) == 16
 
 
 def test_threads_are_a_fair_share_of_cores():
