@@ -18,7 +18,7 @@ from mpiseq.engine.runner import run_job
 from mpiseq.engine.tasks import Key, Task
 from mpiseq.formats.fastq.files import file_sizes
 from mpiseq.formats.fastq.scattered import ScatteredChunk
-from mpiseq.formats.fastq.shared import AnyChunk
+from mpiseq.formats.fastq.shared import FEWEST_RANKS, SMALLEST_FILE_BYTES, AnyChunk
 from mpiseq.formats.fastq.stream import stream_chunks
 from mpiseq.formats.sheet.samples import Lane, ReadGroup
 from mpiseq.launch.launchers import Launcher
@@ -70,15 +70,15 @@ def _read_both_ways(driver: Driver, lane: Lane) -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.shared_reader", description=__doc__)
     parser.add_argument("reads", type=Path, nargs=2, help="R1 and R2, of 30 MB or more each")
-    parser.add_argument("--ranks", type=int, default=reading.FEWEST_RANKS, help="default: %(default)s")
+    parser.add_argument("--ranks", type=int, default=FEWEST_RANKS, help="default: %(default)s")
     parser.add_argument(
         "--memory", default="1G", help="of a rank, which sizes the spans; default: %(default)s"
     )
     parser.add_argument("--out", type=Path, help=f"under your own launcher: where to write {_RESULT}")
     options = parser.parse_args(arguments)
     if (
-        options.ranks < reading.FEWEST_RANKS
-        or min(file.stat().st_size for file in options.reads) < reading.SMALLEST_FILE_BYTES
+        options.ranks < FEWEST_RANKS
+        or min(file.stat().st_size for file in options.reads) < SMALLEST_FILE_BYTES
     ):
         parser.error("such a job does not share its reading")
     if options.out:
