@@ -37,8 +37,8 @@ def out_of_memory_kills() -> int:
 
 def queued_seconds() -> float:
     """How long this process's living threads have been ready to run without a core, if the kernel tells."""
-    nanoseconds = sum(int(words[1]) for words in map(_words, _PROC.glob("self/task/*/schedstat")) if words)
-    return nanoseconds / 1e9
+    of_threads = (_words(thread / "schedstat") for thread in _PROC.glob("self/task/*"))
+    return sum(int(words[1]) for words in of_threads if words) / 1e9
 
 
 def usable_cores() -> set[int]:
@@ -108,7 +108,7 @@ def _cgroups(controller: str) -> Iterator[Path]:
 def _lines(path: Path) -> list[str]:
     try:
         return os.fsdecode(path.read_bytes()).splitlines()
-    except (FileNotFoundError, PermissionError):
+    except (FileNotFoundError, PermissionError, ProcessLookupError):  # The last: a thread is just ending.
         return []
 
 

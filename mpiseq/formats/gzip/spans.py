@@ -1,7 +1,7 @@
 """A span is the blocks from one place in a gzip file to another.
 
-Its text depends on the window, which is up to 32 KiB of its member before it. So spans are inflated into symbols, in any
-order, and resolved into text once the window is known. A `Chain` works the windows out, and compares the checksums.
+Its text depends on the window, which is up to 32 KiB of its member before it. So spans are inflated into symbols, in
+any order, and resolved into text once the window is known. A `Chain` works the windows out, and checks the CRCs.
 """
 
 import enum
