@@ -24,7 +24,8 @@ COSTS = Costs(
     stages={
         "align": StageCost(200, stored_bytes=10**9),
         "duplicates": StageCost(2),
-        "sort": StageCost(20, stored_bytes=10**9),
+        "sort": StageCost(),
+        "count": StageCost(20),
         "recalibrate": StageCost(),
         "call": StageCost(40, stored_bytes=10**9),
         "gather": StageCost(1),
@@ -46,28 +47,45 @@ def test_a_few_cores_share_the_cpu_time():
     assert found.bottleneck == model.CORES
 
 
-def test_one_gzip_pair_is_limited_by_inflating_and_eight_lanes_are_not():
+def test_one_streamed_pair_is_limited_by_inflating_and_eight_lanes_or_a_shared_pair_are_not():
     cluster, pair = Cluster(400, 10, 4, **ENDLESS), replace(GENOME, lanes=1)
-    assert step("align", pair, cluster).seconds == pytest.approx(200)
+    assert step("align", pair, cluster).seconds == pytest.approx(200, abs=0.1)
     assert predict(COSTS, pair, cluster).bottleneck == "reading the input, in align"
     assert step("align", GENOME, cluster).seconds == pytest.approx(50, rel=0.03)
+    shared = replace(pair, can_share_reading=True)
+    assert step("align", shared, cluster).seconds == pytest.approx(50_000 * 0.0012, rel=0.01)
+    assert step("align", shared, Cluster(7 * 60, 7, 60, **ENDLESS)).seconds == pytest.approx(200, rel=0.01)
     assert [cores_fed(COSTS, replace(GENOME, lanes=n)) for n in (1, 8, None)] == [100, 800, math.inf]
 
 
 def test_disk_and_links_limit_what_moves():
-    many, few = Cluster(1000, 50, 4), Cluster(1000, 2, 4)
-    assert step("start", GENOME, many).seconds_by_limit == {model.LATENCY: 11, model.DISK: 100}
-    assert step("start", GENOME, few).seconds_by_limit == {model.LATENCY: 11, model.NETWORK: 8}
-    assert step("gather", GENOME, many).seconds_by_limit[model.DISK] == 40
-    # Each node reads and writes 50 GB, and sends half of the 100 GB of text that it inflates.
-    assert step("align", GENOME, few).seconds_by_limit[model.NETWORK] == 80
+    many, few = (Cluster(1000, nodes, 4, has_scratch=True) for nodes in (50, 2))
+    # The index leaves the disk once, and reaches each node over its link.
+    assert step("start", GENOME, many).seconds_by_limit == {
+        model.LATENCY: 11,
+        model.NETWORK: pytest.approx(8),
+    }
+    assert step("start", GENOME, replace(many, disk_bytes_per_second=1e8)).seconds_by_limit[model.DISK] == 100
+    assert step("call", GENOME, many).seconds_by_limit[model.DISK] == 20
+    # Each node writes 50 GB, and sends half of the 100 GB of text that it inflates and of its 44.5 GB of blocks.
+    assert step("align", GENOME, few).seconds_by_limit[model.NETWORK] == pytest.approx(122.25 / 1.25)
+
+
+def test_what_memory_does_not_hold_crosses_the_disk_three_times_unless_there_is_scratch():
+    def disk_seconds(**room):
+        cluster = Cluster(1000, 50, 4, disk_bytes_per_second=1e8, **room)
+        return sum(step(name, GENOME, cluster).seconds for name in ("align", "count", "call"))
+
+    in_memory, spilled = disk_seconds(rank_memory=4 << 30), 89e9 - 250 * (64 << 20)
+    assert disk_seconds(rank_memory=1152 << 20, has_scratch=True) == in_memory
+    assert disk_seconds(rank_memory=1152 << 20) - in_memory == pytest.approx(3 * spilled / 1e8, rel=0.01)
 
 
 def test_serial_work_is_named_when_it_is_the_limit():
     costs = replace(
         COSTS, stages={**COSTS.stages, "call": StageCost(40, serial_seconds=3, planning_seconds=1)}
     )
-    assert step("call", GENOME, Cluster(400, 10, 4), costs).seconds == 400
+    assert step("call", GENOME, Cluster(400, 10, 4), costs).seconds == pytest.approx(400, abs=0.1)
     assert predict(costs, GENOME, Cluster(400, 10, 4)).bottleneck == "one rank's work, in call"
 
 
@@ -107,8 +125,8 @@ def test_more_reads_do_not_scale_what_follows_the_reference():
     assert step("start", replace(deep, reference_bases=1e8), cluster, HUMAN).seconds == 1 + 1 + 2
     cpu = {found.name: found.cpu_seconds for found in predict(HUMAN, deep, cluster).steps}
     assert (cpu["sites"], cpu["align"], cpu["call"]) == (10, 2000, 20 + 200)
-    assert model.disk_use(HUMAN, SHALLOW) == model.DiskUse(1e9, 3e9 + 1e7)
-    assert model.disk_use(HUMAN, deep) == model.DiskUse(8.2e9, 1e10 + 2 * 8.2e9 + 1e7)
+    assert model.disk_use(HUMAN, SHALLOW) == model.DiskUse(1e9, 2e9 + 1e7)
+    assert model.disk_use(HUMAN, deep) == model.DiskUse(8.2e9, 1e10 + 8.2e9 + 1e7)
 
 
 def test_a_job_without_gvcf_or_known_sites_does_not_pay_for_them():

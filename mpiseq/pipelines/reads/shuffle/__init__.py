@@ -25,10 +25,14 @@ _RECORD_BYTES_PER_INPUT_BYTE = 4
 _LEAST_REGIONS_PER_STRIPE = 2
 
 
+def _record_bytes(input_bytes: float) -> int:
+    """A guess. A pipe counts as very large."""
+    return int(min(input_bytes * _RECORD_BYTES_PER_INPUT_BYTE, 1 << 50))
+
+
 def _stripe_count(job: Job, input_bytes: float) -> int:
     """A stripe is to hold a region for each of a rank's threads, and to fill a block of each run."""
-    ranks = job.world.size
-    record_bytes = int(min(input_bytes * _RECORD_BYTES_PER_INPUT_BYTE, 1 << 50))
+    ranks, record_bytes = job.world.size, _record_bytes(input_bytes)
     stripe_bytes = max(_LEAST_REGIONS_PER_STRIPE, job.cores // ranks) * region_bytes(record_bytes)
     wanted = min(1 + record_bytes // stripe_bytes, ranks * max(1, job.budget.run_bytes // BLOCK_BYTES))
     return wanted if wanted < ranks else round(wanted / ranks) * ranks
@@ -44,7 +48,7 @@ class Shuffle:
         )
         firsts = accumulate(counts.values(), initial=0)  # So that small samples go to different ranks.
         stripes = {name: Stripes(bins, count, job.world.size, next(firsts)) for name, count in counts.items()}
-        self.owner = Owner(job, stripes)
+        self.owner = Owner(job, stripes, _record_bytes(sum(input_bytes.values())) // job.world.size)
         self._receiver = Service(job.world, self.owner.receive)
         self._server = Service(job.world, self.owner.frames, threads=job.threads.count)
         self.sender = Sender(job, stripes, self._receiver)

@@ -13,14 +13,17 @@ from mpiseq.system.shelf import Shelf
 from mpiseq.tools.holdings import Holdings, Selection
 from mpiseq.tools.stripes import Stripes
 
+# Short runs are sorted in memory that the last one used, and leave little to do when aligning ends.
+_RUNS_WANTED, _LEAST_RUN_BYTES = 16, 8 << 20
 # Runs are merged ahead if they are many, and the regions would read several times what they need.
 _MOST_RUNS_UNMERGED = 32
 _MOST_TIMES_READ = 4
 
 
 class Owner:
-    def __init__(self, job: Job, stripes: Mapping[str, Stripes]) -> None:
+    def __init__(self, job: Job, stripes: Mapping[str, Stripes], expected_bytes: int) -> None:
         self._job, self._stripes = job, stripes
+        self._run_bytes = max(expected_bytes // _RUNS_WANTED, _LEAST_RUN_BYTES)
         self._arrived: defaultdict[str, list[Labelled]] = defaultdict(list)
         self._arrived_bytes = 0
 
@@ -43,7 +46,7 @@ class Owner:
             batch = content if isinstance(content, Labelled) else unpack(content)
             self._arrived[sample].append(batch)
             self._arrived_bytes += len(batch.records.data)
-        if self._arrived_bytes >= self._job.budget.run_bytes:
+        if self._arrived_bytes >= min(self._run_bytes, self._job.budget.run_bytes):
             self._arrived_bytes = 0
             for sample in list(self._arrived):
                 held = self.holdings[sample]

@@ -13,8 +13,8 @@ from mpiseq.engine.service import Service
 from mpiseq.formats.bam.blocks import Labelled, pack
 from mpiseq.tools.stripes import Stripes
 
-# Records are collected until there are this many for each rank, since every message costs both ends some polling.
-_PARCEL_BYTES = 512 << 10
+# Records are collected first, since every message costs both ends some polling.
+_BYTES_FOR_EACH_RANK, _LEAST_BYTES = 512 << 10, 12 << 20
 
 _Outgoing = defaultdict[int, defaultdict[str, list[Labelled]]]
 """By owner and sample."""
@@ -45,7 +45,8 @@ class Sender:
             for start, stop in equal_runs(owners):
                 self._outgoing[int(owners[start])][sample].append(batch.slice(start, stop))
             self._outgoing_bytes += len(batch.records.data)
-            if self._outgoing_bytes < min(job.world.size * _PARCEL_BYTES, job.budget.parcel_bytes):
+            enough = max(job.world.size * _BYTES_FOR_EACH_RANK, _LEAST_BYTES)
+            if self._outgoing_bytes < min(enough, job.budget.parcel_bytes):
                 return
             self._wait_for_owners(job.budget.parcel_bytes - self._outgoing_bytes)
             outgoing, size = self._take()
