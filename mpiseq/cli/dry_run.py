@@ -162,7 +162,9 @@ class _Forecast:
         if not self._work.modelled:
             yield _UNKNOWN
             return
-        prediction = model.predict(*self._work.modelled, self._layout.cluster(self._rank_memory))
+        prediction = model.predict(
+            *self._work.modelled, self._layout.cluster(self._rank_memory, bool(self._arguments.scratch))
+        )
         seconds = sum(step.seconds * self._share_left(step.name) for step in prediction.steps)
         cpu_seconds = sum(step.cpu_seconds * self._share_left(step.name) for step in prediction.steps)
         what = (

@@ -54,6 +54,8 @@ class Policy:
     retries: int = 0
     task_timeout: float | None = None
     on_retry: Callable[[ToolError], None] = lambda error: None
+    on_failure: Callable[[str], None] = lambda group: None
+    """Is told the group of a task that has failed for good. Its waiting tasks must then end."""
     activity: Activity = field(default_factory=Activity)
     makes_lines: bool = False
     """Whether the rank that ran a task also makes its line for the checkpoint."""
@@ -100,6 +102,7 @@ class Dispatcher:
         self._offers = _Offers()
         self._thread_count = 0
         self._waiting: set[Key] = set()
+        self._failures: list[Outcome] = []
         self._to_retry: list[Key] = []
         self._failed_on: dict[Key, list[int]] = {}
         self._free_threads: deque[int] = deque()
@@ -130,11 +133,20 @@ class Dispatcher:
                 self._thread_count += threads
         self._match_retries()
         self._match_offers()
-        if outcome:
+        if outcome and outcome.error:
+            self._policy.on_failure(outcome.key.group)
+            self._failures.append(outcome)
+        elif outcome:
             self._on_outcome(outcome)
+        self._report_failures()
         if not (self._open_sources or self._offers or self._to_retry or self._running or self._waiting):
             self._world.post.send(range(self._world.size), self._outbox, End())
         return True
+
+    def _report_failures(self) -> None:
+        """One may end the job, so first the tasks of its group that have only to be saved."""
+        while self._failures and all(key.group != self._failures[0].key.group for key in self._waiting):
+            self._on_outcome(self._failures.pop(0))
 
     def _settle(self, outcome: Outcome, rank: int) -> Outcome | None:
         """None if the task gets another attempt."""

@@ -222,7 +222,6 @@ class Driver:
         source: Iterable[Task | Outcome],
         work: Callable[[Any], Any],
         on_result: Callable[[Outcome], None],
-        on_failure: Callable[[str], None] = lambda group: None,
         **policy: Any,
     ) -> None:
         """Run tasks from every rank's source, saving nothing. A failed task fails its group."""
@@ -233,7 +232,6 @@ class Driver:
                 on_result(outcome)
             else:
                 self._save(outcome)
-                on_failure(outcome.key.group)
 
         def on_retry(error: ToolError) -> None:
             job.monitor.note_failure(error)

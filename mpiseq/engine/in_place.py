@@ -5,6 +5,7 @@ it answers with their offsets. What cannot wait for that goes to the store like 
 """
 
 import threading
+import time
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -21,6 +22,9 @@ from mpiseq.engine.tasks import Key
 from mpiseq.engine.world import ROOT
 
 T = TypeVar("T")
+
+# A piece that waits is lost with the launch, so behind a slow task it goes to the store.
+_MOST_SECONDS_TO_WAIT = 30
 
 Places = Mapping[str, tuple[str, int]]
 """For each output that has room for a task's piece, the file in the store and the offset."""
@@ -60,21 +64,26 @@ class Layout:
         self._sizes = {
             task: {name: blob["size"] for name, blob in own.items()} for task, own in saved.items()
         }
-        self._asked: dict[str, Future[Places | None]] = {}
-        self._is_abandoned = False
+        self._asked: dict[str, tuple[Future[Places | None], float]] = {}
+        self._patience: float = _MOST_SECONDS_TO_WAIT
         self._lock = threading.Lock()
 
     def ask(self, task: str, sizes: dict[str, int]) -> Future[Places | None]:
-        """None if a task before it has failed."""
+        """None if a task before it has failed, or takes too long."""
         with self._lock:
             self._sizes[task] = sizes
-            places = self._asked[task] = Future()
+            places: Future[Places | None] = Future()
+            self._asked[task] = places, time.monotonic()
             self._answer()
         return places
 
     def abandon(self) -> None:
         with self._lock:
-            self._is_abandoned = True
+            self._patience = 0
+            self._answer()
+
+    def end_long_waits(self) -> None:
+        with self._lock:
             self._answer()
 
     def _answer(self) -> None:
@@ -86,10 +95,13 @@ class Layout:
                     places[name] = output.file, output.offset
                 output.offset += size
             if task in self._asked:
-                self._asked.pop(task).set_result(places)
+                self._asked.pop(task)[0].set_result(places)
             self._next += 1
-        while self._is_abandoned and self._asked:
-            self._asked.popitem()[1].set_result(None)
+        while (
+            self._asked
+            and time.monotonic() - self._asked[oldest := next(iter(self._asked))][1] >= self._patience
+        ):
+            self._asked.pop(oldest)[0].set_result(None)
 
 
 class _Allowance:
@@ -149,13 +161,24 @@ class Drafts(NamedTuple):
 class InPlace:
     """Every rank has one while the stage runs. `layouts` are the root's, by group."""
 
+    is_urgent = False
+
     def __init__(self, job: Job, layouts: Mapping[str, Layout]) -> None:
-        self._store = job.store
+        self._store, self._world, self._layouts = job.store, job.world, layouts
+        self._next_look = 0.0
+        job.world.services.append(self)
         self._allowance = _Allowance(job.budget.waiting_bytes(job.threads.count))
         self._writers = ThreadPoolExecutor(job.threads.count, "write")
         self._root = Service(job.world, lambda key, sizes: layouts[key.group].ask(key.task, sizes))
 
+    def attend(self) -> None:
+        if time.monotonic() > self._next_look:
+            self._next_look = time.monotonic() + 1
+            for layout in self._layouts.values():
+                layout.end_long_waits()
+
     def close(self) -> None:
+        self._world.services.remove(self)
         self._root.close()
         self._writers.shutdown(cancel_futures=True)
 

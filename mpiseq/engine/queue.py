@@ -9,11 +9,11 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from typing import Any
 
+from mpiseq.engine import attempts
 from mpiseq.engine.checkpoint import done_line
 from mpiseq.engine.dispatch import Dispatcher, Policy
 from mpiseq.engine.tasks import End, Exhausted, HandOver, Join, Key, Offer, Outcome, Task, Waiting
@@ -65,13 +65,6 @@ def run_tasks(
             world.idle(is_awaited=worker.has_offers)
 
 
-@dataclass
-class _Attempt:
-    key: Key
-    since: float
-    timed_out: bool = False
-
-
 class _Worker:
     def __init__(
         self,
@@ -93,7 +86,6 @@ class _Worker:
         self._sending_account = world.own_account
         self._offered: dict[Key, Task] = {}
         self._failed: dict[Key, Task] = {}
-        self._attempts: dict[int, _Attempt] = {}
         self._room = threading.Semaphore(
             min(_TASKS_READ_AHEAD + world.size // _RANKS_PER_FURTHER_TASK, _MOST_TASKS_READ_AHEAD)
         )
@@ -144,8 +136,8 @@ class _Worker:
         return had_news or letter is not None
 
     def _end_overdue_tasks(self, timeout: float) -> None:
-        for thread, attempt in self._attempts.copy().items():
-            overdue = time.monotonic() - attempt.since - timeout
+        for thread, attempt in attempts.running.copy().items():
+            overdue = time.monotonic() - attempt.since - timeout if attempt.is_timed else 0
             if overdue > _SECONDS_TO_YIELD_TO_TIMEOUT:  # It is stuck inside the rank, which has to go.
                 raise Interrupted(f"{self._name(attempt.key)} exceeded --task-timeout and cannot be ended.")
             if overdue > 0:
@@ -173,7 +165,7 @@ class _Worker:
             self._tell(self._world.explain(error))
 
     def _run(self, task: Task) -> None:
-        attempt = self._attempts[threading.get_ident()] = _Attempt(task.key, time.monotonic())
+        attempt = attempts.running[threading.get_ident()] = attempts.Attempt(task.key)
         try:
             result = self._work(task.payload)
         except BaseException as error:  # A panic in native code is no Exception.
@@ -184,7 +176,7 @@ class _Worker:
             self._tell(Outcome(task.key, error=self._world.explain(error)))
             return
         finally:
-            del self._attempts[threading.get_ident()]
+            del attempts.running[threading.get_ident()]
         if isinstance(result, Future):
             self._tell(Waiting(task.key))
             result.add_done_callback(lambda done: self._end(task.key, task.weight, done.result))

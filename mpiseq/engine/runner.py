@@ -119,6 +119,9 @@ class _Rank:
         patience = timeout * 0.9 if launch.is_relaunch() else SECONDS_TO_WAIT_FOR_LOCK
         with ThreadPoolExecutor(1) as loader:  # A long checkpoint must not keep the heart from beating.
             self._checkpoint = self._world.wait(loader.submit(Checkpoint, out, patience))
+        for spilled in out.glob(".nfs*"):  # NFS gives a nameless file such a name, which a lost host leaves.
+            with contextlib.suppress(OSError):
+                spilled.unlink()
         self._monitor.progress.log_to((out / "logs" / "mpiseq.log").open("a", errors="backslashreplace"))
         self._monitor.open(out, started, timeout)
 

@@ -19,13 +19,15 @@ class Layout:
     threads: int
     cores_per_node: int
 
-    def cluster(self, rank_memory: int) -> model.Cluster:
+    def cluster(self, rank_memory: int, has_scratch: bool = False) -> model.Cluster:
         """Threads beyond the cores add nothing."""
         ranks = min(self.ranks, self.nodes * self.cores_per_node)
         threads = max(1, min(self.threads, self.cores_per_node // self.ranks_per_node))
         if self.nodes == 1:
             return model.Cluster.one_machine(ranks, threads, rank_memory)
-        return model.Cluster(ranks * threads, self.nodes, threads, rank_memory=rank_memory)
+        return model.Cluster(
+            ranks * threads, self.nodes, threads, rank_memory=rank_memory, has_scratch=has_scratch
+        )
 
 
 def expected_layout(launcher: Launcher | None, threads: int | None, rank_memory: int | None) -> Layout:

@@ -100,3 +100,36 @@ def test_harm_to_an_output_while_it_grows_is_noticed(harm, hosts, small, finishe
     assert jobs.has_no_result(tmp_path)
     mpiseq(*arguments)
     assert result(tmp_path) == result(finished_run(small, *CUTS))
+
+
+_FIRST_REGION_FAILS_LAST = """
+import threading
+from mpiseq import cli
+from mpiseq.errors import ToolError
+from mpiseq.pipelines.reads.stages.call import Call
+
+ran = threading.Semaphore(0)
+
+def run(self, source, run=Call.run):
+    if source.key.task.startswith("0:0-"):
+        for _ in range(6):
+            ran.acquire()
+        raise ToolError("as planned")
+    result = run(self, source)
+    ran.release()
+    return result
+
+Call.run = run
+cli.main()
+"""
+
+
+def test_the_pieces_that_wait_for_a_task_that_fails_are_saved(small, finished_run, tmp_path, monkeypatch):
+    arguments = ["run", *reads_of(small), *ROOMY, "--threads", 2, "--retries", 0, "-o", tmp_path]
+    with monkeypatch.context() as patch:
+        patch.setattr(jobs, "MPISEQ", [sys.executable, "-c", _FIRST_REGION_FAILS_LAST])
+        assert "as planned" in jobs.error_of(*arguments)
+    assert len(pieces_of(tmp_path)) >= 5
+    (tmp_path / ".nfs0001").touch()
+    mpiseq(*arguments)
+    assert result(tmp_path) == result(finished_run(small, *CUTS)) and not list(tmp_path.glob(".*"))

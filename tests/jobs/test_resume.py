@@ -105,6 +105,10 @@ def test_a_finished_out_is_left_alone(own_run, tmp_path):
     assert "Nothing to do" in mpiseq(*arguments, "-n", 2, "--memory", "1G").stderr
     (tmp_path / "1.fq").touch()
     assert "Nothing to do" in mpiseq(*arguments).stderr
+    checkpoint = out / "checkpoint.jsonl"
+    checkpoint.write_bytes(checkpoint.read_bytes().replace(b'"align","0.0"]', b'"align","harm"]'))
+    (tmp_path / "1.fq").touch()
+    assert "Nothing to do" in mpiseq(*arguments).stderr
     assert stamps(out) == before
 
 

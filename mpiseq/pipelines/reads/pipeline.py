@@ -66,7 +66,9 @@ def run_stages(stages: Stages, chosen: Chosen, driver: Driver) -> None:
     if unfinished := driver.unfinished(samples):
         _finish(driver, pipeline, set(unfinished))
     else:  # Their reads must not have changed, and a killed launch may have left their files.
+        pipeline.shuffle = Shuffle(job, pipeline.chunks.bins, {})
         driver.run(pipeline.stages[:1], samples)
+        pipeline.shuffle.close()
         driver.free(driver.finished(samples))
     is_complete = job.world.is_root and not driver.failures
     if is_complete:

@@ -1,7 +1,10 @@
 import random
+import threading
+import time
 
 import pytest
 
+from mpiseq.engine import attempts
 from mpiseq.engine.dispatch import _Offers
 from mpiseq.engine.in_place import Layout
 from mpiseq.engine.store import Blob, Store
@@ -44,6 +47,34 @@ def test_no_piece_waits_for_a_task_that_has_failed(store):
     waiting = layout.ask("b", {"bam": 1})
     layout.abandon()
     assert waiting.result(0) is None and layout.ask("c", {"bam": 1}).result(0) is None
+
+
+def test_no_piece_waits_long_for_a_slow_task_and_later_ones_keep_their_offsets(store, monkeypatch):
+    layout = Layout(store, "S", {"bam": 5}, "abc", {})
+    waiting, later = layout.ask("b", {"bam": 1}), time.monotonic() + 31
+    layout.end_long_waits()
+    assert not waiting.done()
+    monkeypatch.setattr(time, "monotonic", lambda: later)
+    last = layout.ask("c", {"bam": 1})
+    assert waiting.result(0) is None and not last.done()
+    layout.ask("a", {"bam": 10})
+    assert last.result(0)["bam"][1] == 16
+
+
+def test_only_the_time_of_using_untimed_items_counts(monkeypatch):
+    now, attempt = [0], attempts.Attempt(Key("g", "s", "t"), since=0)
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    monkeypatch.setitem(attempts.running, threading.get_ident(), attempt)
+
+    def items():
+        for _ in range(3):
+            assert not attempt.is_timed
+            now[0] += 100
+            yield None
+
+    for _ in attempts.untimed_items(items()):
+        now[0] += attempt.is_timed
+    assert now[0] - attempt.since == 3
 
 
 def test_a_heavy_task_starts_early_enough_to_end_in_its_turn():

@@ -9,6 +9,7 @@ import numpy as np
 from mpiseq.arrays import I64, U64
 from mpiseq.engine.job import Job
 from mpiseq.formats.bam.blocks import Labelled, unpack
+from mpiseq.system import folders
 from mpiseq.system.shelf import Shelf
 from mpiseq.tools.holdings import Holdings, Selection
 from mpiseq.tools.stripes import Stripes
@@ -31,7 +32,9 @@ class Owner:
     def shelf(self) -> Shelf:
         """Made late, because loading the index may lower the budget."""
         job = self._job
-        return Shelf(job.budget.shelf_bytes(job.threads.count), job.options.scratch and job.scratch, job.out)
+        # A scratch folder that is in memory would count against the job's limit.
+        has_disk = job.options.scratch and folders.disk_of(job.scratch).filesystem != "tmpfs"
+        return Shelf(job.budget.shelf_bytes(job.threads.count), job.scratch if has_disk else None, job.out)
 
     @cached_property
     def holdings(self) -> dict[str, Holdings]:

@@ -8,6 +8,7 @@ from concurrent.futures import Future
 import numpy as np
 
 from mpiseq.arrays import equal_runs
+from mpiseq.engine.attempts import untimed
 from mpiseq.engine.job import Job
 from mpiseq.engine.service import Service
 from mpiseq.formats.bam.blocks import Labelled, pack
@@ -32,8 +33,11 @@ class Sender:
         self._in_flight: deque[tuple[list[Future[None]], int]] = deque()
         self._lock = threading.Lock()
 
+    @untimed()
     def send(self, sample: str, chunk: int, placed: Labelled) -> None:
         """The records are sorted, and labelled with their templates. `chunk` orders it among the sample's."""
+        if sample not in self._stripes:  # It is finished, and only its checkpoint has lost the chunk.
+            return
         job = self._job
         batch = Labelled(placed.records, placed.labels + np.uint64(chunk << 32))
         owners = self._stripes[sample].owners(batch.records.sort_keys(), turn=chunk)

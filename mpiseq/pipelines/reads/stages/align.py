@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mpiseq.engine.attempts import untimed
 from mpiseq.engine.outputs import Outputs
 from mpiseq.engine.stage import QueuedStage, Results
 from mpiseq.engine.tasks import FINISHED, Key, Outcome, Stream, Task
@@ -215,7 +216,7 @@ class _SharedChunk(ChunkToAlign):
     quality_offset: int | None
 
     def load(self) -> tuple[Reads, int]:
-        with accounts.charged_to(accounts.SENDING):
+        with accounts.charged_to(accounts.SENDING), untimed():
             chunk = self.chunk.fetch()
         with accounts.charged_to(accounts.CUTTING):
             checksum = chunk.checksum()

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mpiseq.engine.attempts import untimed, untimed_items
 from mpiseq.engine.stage import PreparedStage, Results
 from mpiseq.engine.tasks import Outcome, Task, heavy_ones_early
 from mpiseq.formats.bam.blocks import Labelled
@@ -152,14 +153,15 @@ class Sort(PreparedStage[ReadsPipeline]):
             batches: Iterable[Records] = marked()
             for step in self.steps_of(RecordStep):
                 batches = step.apply(visit, batches)
-            return filter(len, batches)
+            return untimed_items(filter(len, batches))
 
         with contextlib.closing(
             Sorter(job.budget.wave_bytes // job.threads.count, job.spill_folder)
         ) as sorter:
-            for batch in self.pipeline.shuffle.fetch(held.sample, held.holders, *keys):
-                sorter.add(batch)
-            sorter.finish()
+            with untimed():
+                for batch in self.pipeline.shuffle.fetch(held.sample, held.holders, *keys):
+                    sorter.add(batch)
+                sorter.finish()
             yield one_pass
 
     def plan(self, group: str, results: Results) -> list[Task]:
