@@ -1,13 +1,14 @@
 """The costs that a real job gives the model, and the benchmarks that check them."""
 
 import gzip
+import json
 
 import pytest
 
 from benchmarks import dispatch
 from benchmarks.calibration import costs_of
 from benchmarks.model import check_run, depth_table
-from mpiseq.engine.checkpoint import FILE_NAME, Ledger
+from mpiseq.engine.checkpoint import FILE_NAME
 from mpiseq.errors import InputError
 from mpiseq.planning import model
 from mpiseq.planning.costs import Calling
@@ -103,4 +104,6 @@ def test_the_dispatch_benchmark_runs_every_task():
 
 
 def chunk_names(out):
-    return list(Ledger(out / FILE_NAME).results("S", "align"))
+    """In the order in which they were saved."""
+    keys = (json.loads(line).get("done") for line in (out / FILE_NAME).read_text().splitlines())
+    return [task for _, stage, task in filter(None, keys) if stage == "align"]

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from benchmarks.faults import Strike, TrialFailed, check_not_aligned_again, run_campaign
-from mpiseq.engine.checkpoint import FILE_NAME
+from mpiseq.engine.checkpoint import FILE_NAME, Ledger
 from mpiseq.engine.monitoring.status import read_status
 from tests.helpers import jobs
 from tests.helpers import stopping as fixtures
@@ -126,7 +126,7 @@ def test_work_behind_damaged_files_is_redone(arguments, expected, tmp_path):
     with jobs.running(*arguments, launcher=jobs.mpich(2)) as job:
         wait_until_in("call", out, job)
     flip_byte(next(out.glob("work/*/chunks*")), 999)
-    for name in ("pieces*", "region*", "duplicates*"):
+    for name in ("pieces*", "output-records*", "duplicates*"):
         next(out.glob(f"work/*/{name}")).unlink()
     (out / FILE_NAME).write_bytes((out / FILE_NAME).read_bytes()[:-20])
     assert "missing or damaged" in mpiseq(*arguments).stderr
@@ -137,7 +137,9 @@ def test_damage_during_a_run_is_mended_by_n(arguments, expected, tmp_path):
     out = tmp_path / "out"
     with jobs.running(*arguments, "-n", 2) as job:
         wait_until_in("align", out, job)
-        flip_byte(max(out.glob("work/*/chunks*"), key=lambda path: path.stat().st_size), 999)
+        # A launch has no need to read its own chunks' records.
+        signatures = next(iter(Ledger(out / FILE_NAME).results("S", "align").values()))["signatures"]
+        flip_byte(out / "work" / signatures["file"], signatures["offset"] + 99)
         assert job.wait(jobs.TIMEOUT) == 0
         assert "missing or damaged" in job.stderr.read()
     assert result(out) == expected

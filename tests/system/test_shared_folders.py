@@ -50,7 +50,7 @@ def test_a_file_that_hosts_share_is_sized_by_one_and_no_write_is_widened(traces)
     (_, _), (rank, sized) = calls.pop(sizing - 1), calls.pop(sizing - 1)  # With the opening for it.
     assert "O_CREAT" in created[1] and rank == 0
     assert re.search(rf"ftruncate\(.*, {(traces[0] / 'S.sam').stat().st_size}\b", sized)
-    writers = [(rank, line) for rank, line in calls if "openat(" in line]
+    writers = [(rank, line) for rank, line in calls if "openat(" in line and "O_RDONLY" not in line]
     for name in ("/output", ".partial"):
         assert len({rank for rank, line in writers if name in line}) > 1
     assert all("O_DSYNC" in line and "O_TRUNC" not in line for _, line in writers)
