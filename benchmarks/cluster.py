@@ -76,6 +76,7 @@ def run_on_hosts(sample: SimulatedSample, options: argparse.Namespace, rates: Ra
             disk.serve("reference", sample.reference.parent, is_cached=True) / sample.reference.name,
         )
         job = runs.germline_job(shared, disk.serve("out", stored) / "job", options.ranks)
+        job.remove("--restart")  # OUT is new, and that would read the start of the input twice.
         job += ["--hosts", ",".join(hosts.names), *options.mpiseq_args]
         run_tool([*hosts.on("h1"), *job], env=os.environ | hosts.environment())
         check_reads(stored / "job" / f"{runs.SAMPLE}.bam", Sample(**vars(sample)).pairs)
@@ -142,7 +143,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add = parser.add_argument
     add("--only", nargs="+", choices=_PARTS, default=_PARTS, help="default: all")
     add("--hosts", type=int, default=4, metavar="N", help="default: %(default)s")
-    add("--link", type=float, default=0.8, metavar="MB/S", help="of a host, each way; default: %(default)s")
+    add("--link", type=float, default=1.6, metavar="MB/S", help="of a host, each way; default: %(default)s")
     add("--disk", type=float, default=2.5, metavar="MB/S", help="in all; default: %(default)s")
     return runs.report(parser, _findings(parser.parse_args(arguments)))
 

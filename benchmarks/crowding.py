@@ -9,6 +9,7 @@ from benchmarks.runs import Run
 from benchmarks.tables import markdown_table
 from mpiseq.planning.costs import Costs, StageCost
 from mpiseq.planning.model import Cluster, predict
+from mpiseq.system import traffic
 
 TOLERANCE: Final = 0.15
 CALIBRATING_RANKS: Final = 2
@@ -37,10 +38,29 @@ def compare(name: str, run: Run, costs: Costs, cluster: Cluster, index_bytes: in
     whole = Check(name, seconds_of(run), prediction.seconds)
     stages = {stage: timing["seconds"] for stage, timing in run["stages"].items()}
     stages["start"] = whole.measured - sum(stages.values())
-    rows = [[name, "measured s", "modelled s", "the model's limit"]]
+
+    def on_link(stage: str) -> str:
+        """By run.json, so without headers."""
+        ways = (
+            (traffic.INPUT_READ, traffic.OUT_READ, traffic.RECEIVED),
+            (traffic.OUT_WRITTEN, traffic.SENT),
+        )
+        hosts = run["traffic"].get(stage, {}).values()
+        sizes = [sum(host.get(route, 0) for route in way) for host in hosts for way in ways]
+        return f"{max(sizes) / 1e6:.1f}" if sizes and cluster.nodes > 1 else ""
+
+    rows = [[name, "measured s", "modelled s", "the model's limit", "MB on the busiest link"]]
     for step in prediction.steps:
-        rows.append([step.name, f"{stages.pop(step.name, 0):.1f}", f"{step.seconds:.1f}", step.limit])
-    rows += [[stage, f"{seconds:.1f}", "-", ""] for stage, seconds in stages.items()]
-    rows.append(["all", f"{whole.measured:.1f}", f"{whole.modelled:.1f}", prediction.bottleneck])
+        rows.append(
+            [
+                step.name,
+                f"{stages.pop(step.name, 0):.1f}",
+                f"{step.seconds:.1f}",
+                step.limit,
+                on_link(step.name),
+            ]
+        )
+    rows += [[stage, f"{seconds:.1f}", "-", "", ""] for stage, seconds in stages.items()]
+    rows.append(["all", f"{whole.measured:.1f}", f"{whole.modelled:.1f}", prediction.bottleneck, ""])
     verdict = f"The model is off by {whole.error:+.1%}. The target is {TOLERANCE:.0%}."
     return f"{markdown_table(rows)}\n\n{verdict}", abs(whole.error) <= TOLERANCE

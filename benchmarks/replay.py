@@ -111,7 +111,7 @@ def _findings(options: argparse.Namespace) -> Iterator[tuple[str, bool]]:
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = runs.synthetic_parser("replay", __doc__, ranks=64)
     add = parser.add_argument
-    add("--chunks", type=int, default=20, metavar="N", help="per rank; default: %(default)s")
+    add("--chunks", type=int, default=50, metavar="N", help="per rank; default: %(default)s")
     add("--regions", type=int, default=8, metavar="N", help="per rank; default: %(default)s")
     add("--seconds", type=float, default=3, metavar="S", help="of each one's sleep; default: %(default)s")
     return runs.report(parser, _findings(parser.parse_args(arguments)))

@@ -20,6 +20,7 @@ class _Transfer(NamedTuple):
     request: Any
     peer: int
     content: bytes | bytearray | memoryview
+    since: float
     arrival: Future[None] | None = None
     """Of bare bytes."""
 
@@ -60,7 +61,9 @@ class Post:
 
     def send_bytes(self, rank: int, tag: int, content: bytes | memoryview) -> None:
         # A synchronous send completes only once it is matched, so `settled` means nothing is in flight.
-        self._sending.append(_Transfer(self._comm.Issend(content, rank, tag), rank, content))
+        self._sending.append(
+            _Transfer(self._comm.Issend(content, rank, tag), rank, content, time.monotonic())
+        )
         if rank not in self.on_this_host:
             traffic.count(traffic.SENT, len(content))
 
@@ -99,7 +102,7 @@ class Post:
     def _begin_receiving(self, incoming: Any) -> None:
         sender, tag, size = self._status.source, self._status.tag, self._status.Get_count()
         place, arrival = (bytearray(size), None) if tag == _PICKLED else self._places.pop(tag)
-        self._receiving.append(_Transfer(incoming.Irecv(place), sender, place, arrival))
+        self._receiving.append(_Transfer(incoming.Irecv(place), sender, place, time.monotonic(), arrival))
         if sender not in self.on_this_host:
             traffic.count(traffic.RECEIVED, size)
 
@@ -110,9 +113,10 @@ class Post:
             traffic.count(traffic.RECEIVED, 0, self._advanced_at - before)
 
     @property
-    def in_transit(self) -> bool:
-        """Whether a large message is under way. It moves only while both ends call `advance`."""
-        return bool(self._receiving) or self.is_sending_bulk
+    def in_transit_since(self) -> float | None:
+        """When the latest large message that is under way set out. It moves only while both ends call `advance`."""
+        bulk = (sent for sent in self._sending if len(sent.content) > _BULKY_BYTES)
+        return max((transfer.since for transfer in itertools.chain(self._receiving, bulk)), default=None)
 
     @property
     def is_sending_bulk(self) -> bool:

@@ -36,6 +36,7 @@ _BRANCHES = 32
 _SHORTEST_NAP = 0.0001
 _BRIEF_NAP = 0.004
 _LONGEST_NAP = 0.02
+_NAP_PER_TIME_IN_TRANSIT = 1 / 8
 _CPU_SECONDS_PER_POLL = 0.00015
 _SECONDS_TO_END = 15.0
 _SECONDS_TO_FORWARD_OUTPUT = 0.3
@@ -135,24 +136,29 @@ class World:
     def _advance_or_nap(self, is_awaited: bool = False) -> None:
         is_sending = self.post.is_sending_bulk
         arrived = self.post.advance()
-        if arrived or self._alarm.wait(_SHORTEST_NAP if self.post.in_transit else self._nap):
+        if arrived or self._alarm.wait(self._next_nap()):
             self._alarm.clear()
             self._nap = _SHORTEST_NAP
             self._quiet_since = time.monotonic()
-        elif self.size > 1 and any(service.is_urgent for service in self.services):
-            self._nap = min(self._nap * 1.5, _BRIEF_NAP)
         else:
-            is_awaited = (is_awaited or self.is_root) and self.size > 1
-            self._nap = min(self._nap * 1.5, self._awaited_nap() if is_awaited else _LONGEST_NAP)
+            is_serving = any(service.is_urgent for service in self.services)
+            askers = self.size - 1 if is_awaited or self.is_root else min(self.size - 1, is_serving)
+            self._nap = min(self._nap * 1.5, self._awaited_nap(askers) if askers else _LONGEST_NAP)
         if arrived:
             accounts.settle(self.own_account)
         else:
             accounts.settle(accounts.SENDING if is_sending else accounts.POLLING)
 
-    def _awaited_nap(self) -> float:
+    def _next_nap(self) -> float:
+        """On a slow link, eager polling would take a core, and gain nothing."""
+        if (since := self.post.in_transit_since) is None:
+            return self._nap
+        return min(max((time.monotonic() - since) * _NAP_PER_TIME_IN_TRANSIT, _SHORTEST_NAP), _BRIEF_NAP)
+
+    def _awaited_nap(self, askers: int) -> float:
         """The nap at which polling costs this rank as much as the delay costs the rank that asks next."""
         quiet_seconds = time.monotonic() - self._quiet_since
-        balanced = math.sqrt(2 * _CPU_SECONDS_PER_POLL * quiet_seconds / (self.size - 1))
+        balanced = math.sqrt(2 * _CPU_SECONDS_PER_POLL * quiet_seconds / askers)
         return min(max(balanced, _BRIEF_NAP), _LONGEST_NAP)
 
     def wait(self, future: Future[T]) -> T:

@@ -36,6 +36,8 @@ _SECONDS_TO_CUT_A_SHARED_CHUNK = 0.0012
 _STORED_SHARE_OF_SIGNATURES, _SIGNATURES_PER_RECORD_BYTE = 0.11, 0.06
 # Of a region's blocks, those that a task fetches from other ranks.
 _FETCHED_SHARE = 0.3
+# For both ends of one of the shuffle's messages, with their polling. From benchmarks.replay.
+_SECONDS_PER_PARCEL = 0.002
 _CORES_THAT_LOADED_THE_INDEX = 2
 _MEMORY_PER_THREAD = 512 * MIB
 _SECONDS_TO_LAUNCH_ON_ONE_MACHINE = 1
@@ -231,6 +233,8 @@ class _Job:
         self._record_bytes = costs.record_bytes * self._scale
         self._regions = max(1, self._record_bytes / region_bytes(int(self._record_bytes)))
         self._remote_share = 1 - 1 / cluster.nodes
+        # Each core waits for one transfer, and some links happen to have none: the balanced-job bound of queueing.
+        self._link_use = cluster.cores / (cluster.cores + 2 * cluster.nodes - 1)
         self._budget = Budget(cluster.rank_memory or cluster.threads * _MEMORY_PER_THREAD)
         self._held = self._stored("align") * (1 - _STORED_SHARE_OF_SIGNATURES)
         in_memory = cluster.ranks * self._budget.shelf_bytes(cluster.threads)
@@ -261,8 +265,10 @@ class _Job:
         )
         cpu = inflating + handing_out + max(0, self._cpu("align") - inflating - handing_out) * work.aligning
         read, written = costs.input_bytes * self._scale, self._stored("align") + self._spilled
+        parcels = cluster.ranks * self._record_bytes / self._budget.batch_bytes(cluster.ranks)
+        added = parcels * _SECONDS_PER_PARCEL * self._remote_share
         if work.lanes is None:
-            return self._queue("align", cpu, self._chunks, self._transfer(read, written, self._held))
+            return self._queue("align", cpu, self._chunks, self._transfer(read, written, self._held), added)
         busiest_rank, busiest_node = (
             math.ceil(work.lanes / count) / work.lanes for count in (cluster.ranks, cluster.nodes)
         )
@@ -272,13 +278,13 @@ class _Job:
             phase = self._transfer(read, written, self._held + text)
             phase[READERS] = self._chunks * _SECONDS_TO_CUT_A_SHARED_CHUNK * busiest_rank
             return self._queue(
-                "align", cpu, self._chunks, phase, sending + inflating * (_INFLATING_IN_SPANS - 1)
+                "align", cpu, self._chunks, phase, added + sending + inflating * (_INFLATING_IN_SPANS - 1)
             )
         phase = self._transfer(read, written, self._held)
         reading = max(reading_seconds(costs, work) * self._scale, (inflating + handing_out) / cluster.threads)
         phase[READERS] = reading * busiest_rank
         phase[NETWORK] += sending * busiest_node
-        return self._queue("align", cpu, self._chunks, phase, sending)
+        return self._queue("align", cpu, self._chunks, phase, added + sending)
 
     def duplicates(self) -> Step:
         """Ranks read and exchange in step with each other, so these phases do not overlap."""
@@ -302,7 +308,7 @@ class _Job:
         fetched = self._held * _FETCHED_SHARE
         phase = self._transfer(self._spilled + self._work.reference_bases, written, fetched)
         waiting = fetched * self._remote_share / self._cluster.link_bytes_per_second
-        waiting += self._regions * _SECONDS_TO_DISPATCH * (self._cluster.ranks > 1)
+        waiting += self._regions * _SECONDS_TO_BEGIN_A_ROUND / 2 * (self._cluster.ranks > 1)
         return self._queue(name, self._cpu(name), self._regions, phase, waiting)
 
     def gather(self) -> Step:
@@ -342,7 +348,7 @@ class _Job:
         cluster, on_links = self._cluster, max(read, written) + exchanged * self._remote_share
         return {
             DISK: (read + written) / cluster.disk_bytes_per_second,
-            NETWORK: on_links / cluster.nodes / cluster.link_bytes_per_second,
+            NETWORK: on_links / cluster.nodes / cluster.link_bytes_per_second / self._link_use,
         }
 
     def _cpu(self, stage: str) -> float:

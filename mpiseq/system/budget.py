@@ -37,8 +37,12 @@ class Budget:
 
     @property
     def parcel_bytes(self) -> int:
-        """What a rank collects for those owners, and as much again that is on its way to them."""
+        """What may be on its way from a rank to those owners."""
         return min(self._working // 32, 64 * MIB)
+
+    def batch_bytes(self, ranks: int) -> int:
+        """What a rank collects before it sends, since every message costs both ends some polling."""
+        return min(max(ranks * MIB // 2, 12 * MIB), self.parcel_bytes)
 
     def shelf_bytes(self, threads: int) -> int:
         """For compressed records, from aligning until they are called."""

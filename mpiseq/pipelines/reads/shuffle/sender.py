@@ -14,9 +14,6 @@ from mpiseq.engine.service import Service
 from mpiseq.formats.bam.blocks import Labelled, pack
 from mpiseq.tools.stripes import Stripes
 
-# Records are collected first, since every message costs both ends some polling.
-_BYTES_FOR_EACH_RANK, _LEAST_BYTES = 512 << 10, 12 << 20
-
 _Outgoing = defaultdict[int, defaultdict[str, list[Labelled]]]
 """By owner and sample."""
 
@@ -49,8 +46,7 @@ class Sender:
             for start, stop in equal_runs(owners):
                 self._outgoing[int(owners[start])][sample].append(batch.slice(start, stop))
             self._outgoing_bytes += len(batch.records.data)
-            enough = max(job.world.size * _BYTES_FOR_EACH_RANK, _LEAST_BYTES)
-            if self._outgoing_bytes < min(enough, job.budget.parcel_bytes):
+            if self._outgoing_bytes < job.budget.batch_bytes(job.world.size):
                 return
             self._wait_for_owners(job.budget.parcel_bytes - self._outgoing_bytes)
             outgoing, size = self._take()
