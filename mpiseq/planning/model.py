@@ -38,6 +38,8 @@ _STORED_SHARE_OF_SIGNATURES, _SIGNATURES_PER_RECORD_BYTE = 0.11, 0.06
 _FETCHED_SHARE = 0.3
 # For both ends of one of the shuffle's messages, with their polling. From benchmarks.replay.
 _SECONDS_PER_PARCEL = 0.002
+# Each span reads the first block of the next.
+_READ_IN_SPANS = 1.04
 _CORES_THAT_LOADED_THE_INDEX = 2
 _MEMORY_PER_THREAD = 512 * MIB
 _SECONDS_TO_LAUNCH_ON_ONE_MACHINE = 1
@@ -275,7 +277,7 @@ class _Job:
         text = self._record_bytes
         sending = text * self._remote_share / cluster.link_bytes_per_second
         if work.can_share_reading and cluster.ranks >= FEWEST_RANKS:
-            phase = self._transfer(read, written, self._held + text)
+            phase = self._transfer(read * _READ_IN_SPANS, written, self._held + text)
             phase[READERS] = self._chunks * _SECONDS_TO_CUT_A_SHARED_CHUNK * busiest_rank
             return self._queue(
                 "align", cpu, self._chunks, phase, added + sending + inflating * (_INFLATING_IN_SPANS - 1)
@@ -306,7 +308,10 @@ class _Job:
 
     def _over_regions(self, name: str, written: float) -> Step:
         fetched = self._held * _FETCHED_SHARE
-        phase = self._transfer(self._spilled + self._work.reference_bases, written, fetched)
+        # Stripes are narrower than what a file system reads ahead, so the first pass brings each node all the bases.
+        is_first = name == "count" or "count" not in self.stages
+        copies = is_first * (1 if self._cluster.has_scratch else self._cluster.nodes)
+        phase = self._transfer(self._spilled + copies * self._work.reference_bases, written, fetched)
         waiting = fetched * self._remote_share / self._cluster.link_bytes_per_second
         waiting += self._regions * _SECONDS_TO_BEGIN_A_ROUND / 2 * (self._cluster.ranks > 1)
         return self._queue(name, self._cpu(name), self._regions, phase, waiting)

@@ -51,7 +51,8 @@ def test_one_streamed_pair_is_limited_by_inflating_and_eight_lanes_or_a_shared_p
     cluster, pair = Cluster(400, 10, 4, **ENDLESS), replace(GENOME, lanes=1)
     assert step("align", pair, cluster).seconds == pytest.approx(200, abs=0.1)
     assert predict(COSTS, pair, cluster).bottleneck == "reading the input, in align"
-    assert step("align", GENOME, cluster).seconds == pytest.approx(50, rel=0.03)
+    assert step("align", GENOME, replace(cluster, nodes=1)).seconds == pytest.approx(50, rel=0.03)
+    assert step("align", GENOME, cluster).limit == model.CORES
     shared = replace(pair, can_share_reading=True)
     assert step("align", shared, cluster).seconds == pytest.approx(50_000 * 0.0012, rel=0.01)
     assert step("align", shared, Cluster(7 * 60, 7, 60, **ENDLESS)).seconds == pytest.approx(200, rel=0.01)
@@ -68,7 +69,9 @@ def test_disk_and_links_limit_what_moves():
     assert step("start", GENOME, replace(many, disk_bytes_per_second=1e8)).seconds_by_limit[model.DISK] == 100
     assert step("call", GENOME, many).seconds_by_limit[model.DISK] == 20
     # Each node writes 50 GB, and sends half of the 100 GB of text that it inflates and of its 44.5 GB of blocks.
-    assert step("align", GENOME, few).seconds_by_limit[model.NETWORK] == pytest.approx(122.25 / 1.25 * 1.003)
+    assert step("align", GENOME, few).seconds_by_limit[model.NETWORK] == pytest.approx(
+        (72.25 * 1.003 + 50) / 1.25
+    )
 
 
 def test_what_memory_does_not_hold_crosses_the_disk_three_times_unless_there_is_scratch():
