@@ -19,6 +19,7 @@ from mpiseq.pipelines.reads.chunks import read_stored_blocks
 from mpiseq.pipelines.reads.shared import ReadsPipeline
 from mpiseq.pipelines.reads.stages.sort import HeldRegion, Sort
 from mpiseq.pipelines.reads.steps import RecordStep, RegionStep, RegionTool, Visit
+from mpiseq.system import heap
 from mpiseq.tools.callers import CallerOptions
 from mpiseq.tools.qc.reads import count_reads
 from mpiseq.tools.regions import UNCALLED_COST
@@ -112,12 +113,15 @@ class Call(QueuedStage[ReadsPipeline]):
             # The first tool goes over the records once, and that pass counts them. The others may go over them often.
             first_pass = self._final(visit, given, is_counted=True)
             later_passes: Pass = partial(self._final, visit, given)
-            if others and region and region.size * job.threads.count <= job.budget.wave_bytes:
+            is_large = region is not None and region.size * job.threads.count > job.budget.wave_bytes
+            if others and region and not is_large:
                 kept = list(first_pass)
                 first_pass, later_passes = iter(kept), partial(iter, kept)
                 sorting.close()
             first.run(visit, lambda: first_pass, drafts.of[first.output], drafts.log)
             for tool in others:
+                if is_large:  # A caller's own process could not reuse what sorting has freed.
+                    heap.release_freed_memory()
                 tool.run(visit, later_passes, drafts.of[tool.output], drafts.log)
         return {**visit.notes, "statistics": drafts.log.end_blob(visit.statistics.to_bytes())}
 
