@@ -181,7 +181,8 @@ class _Forecast:
         states = [state for _, state in self._unfinished]
         if stage == "sites":  # They are read before any chunk is made.
             return not any(state.shares_done for state in states)
-        done = sum((state.bases or 0) * state.shares_done.get(stage, 0) for state in states)
+        saved_as = "sort" if stage == "count" else stage
+        done = sum((state.bases or 0) * state.shares_done.get(saved_as, 0) for state in states)
         return 1 - done / max(1, sum(state.bases or 0 for state in states))
 
 

@@ -308,11 +308,10 @@ class _Job:
 
     def _over_regions(self, name: str, written: float) -> Step:
         fetched = self._held * _FETCHED_SHARE
-        # Stripes are narrower than what a file system reads ahead, so the first pass brings each node all the bases.
-        is_first = name == "count" or "count" not in self.stages
-        copies = is_first * (1 if self._cluster.has_scratch else self._cluster.nodes)
-        phase = self._transfer(self._spilled + copies * self._work.reference_bases, written, fetched)
+        phase = self._transfer(self._spilled + self._work.reference_bases, written, fetched)
         waiting = fetched * self._remote_share / self._cluster.link_bytes_per_second
+        # Each batch of records waits for its bases.
+        waiting += self._record_bytes / MIB * self._cluster.seconds_to_open
         waiting += self._regions * _SECONDS_TO_BEGIN_A_ROUND / 2 * (self._cluster.ranks > 1)
         return self._queue(name, self._cpu(name), self._regions, phase, waiting)
 

@@ -1,5 +1,6 @@
 """Random access to a reference genome."""
 
+import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -24,7 +25,10 @@ class Reference:
     def _file(self) -> Any:
         import pyfaidx  # It imports fsspec, which would delay every start.
 
-        return pyfaidx.Faidx(str(self.fasta), as_raw=True, rebuild=False, build_index=False)
+        indexed = pyfaidx.Faidx(str(self.fasta), as_raw=True, rebuild=False, build_index=False)
+        # What follows a rank's stripe is for other nodes, so reading ahead would only load the shared disk.
+        os.posix_fadvise(indexed.file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
+        return indexed
 
     def fetch(self, interval: Interval) -> bytes:
         """The bases of an interval that lies within its contig, as A, C, G, T and N."""

@@ -1,12 +1,17 @@
 import gzip
+import os
 import random
+import subprocess
 
 import pysam
 import pytest
 
 from mpiseq.errors import InputError
 from mpiseq.formats import fasta
+from mpiseq.formats.contigs import Contig, Interval
 from mpiseq.formats.fasta import read_fasta
+from mpiseq.formats.fasta.reference import Reference
+from tests.helpers.support import require
 
 CLEAN = b">chr1\nACGTNRY\n>HLA-A*01:01:01:01\nGGCC\n"
 RECORDS = [("chr1", b"ACGTNRY"), ("HLA-A*01:01:01:01", b"GGCC")]
@@ -106,3 +111,21 @@ def test_a_contig_too_long_for_bam_is_refused(tmp_path, monkeypatch):
     assert read(tmp_path, CLEAN) == RECORDS
     with pytest.raises(InputError, match="'chr1' is longer than"):
         read(tmp_path, CLEAN.replace(b"RY", b"RYA"))
+
+
+def test_fetching_reads_no_more_of_the_disk_than_it_needs(tmp_path):
+    path = tmp_path / "ref.fa"
+    with path.open("wb") as file:
+        file.write(b">a\n" + b"ACGT" * 1_000_000 + b"\n")
+        file.flush()
+        pysam.faidx(str(path))
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+    def cached_bytes():
+        return int(subprocess.check_output([require("fincore"), "-bn", "--output=RES", path]))
+
+    before, reference = cached_bytes(), Reference(path, [Contig("a", 4_000_000)])
+    for start in range(1_000_000, 1_200_000, 10_000):
+        assert reference.fetch(Interval(0, start, start + 10_000)) == b"ACGT" * 2_500
+    assert cached_bytes() - before < 230_000

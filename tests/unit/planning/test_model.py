@@ -142,7 +142,7 @@ def test_a_job_without_gvcf_or_known_sites_does_not_pay_for_them():
 def test_one_machine_waits_as_the_measured_one_did():
     costs = replace(COSTS, stages={**COSTS.stages, "call": StageCost(40, idle_seconds=20)})
     assert step("call", SHALLOW, Cluster.one_machine(2, 1, None), costs).seconds == 30
-    assert step("call", SHALLOW, Cluster(2, 2, 1), costs).seconds < 22
+    assert step("call", SHALLOW, Cluster(2, 2, 1, seconds_to_open=0), costs).seconds < 22
 
 
 @pytest.mark.parametrize(("deep_records", "share"), [(100, 0.5), (10, 0)])
