@@ -34,7 +34,10 @@ def costs_of(run: Mapping[str, Any]) -> Costs:
         return StageCost(
             cpu_seconds=cpu_seconds,
             per_rank_seconds=charged(name, accounts.PER_RANK),
-            serial_seconds=charged(name, accounts.SERIAL),
+            # Each output's index is merged by one rank, but side by side with the others.
+            serial_seconds=max(
+                rank["cpu_accounts"].get(accounts.SERIAL, 0) for rank in stages[name]["ranks"]
+            ),
             planning_seconds=0 if name in ("sites", "align") else run["serial_seconds"][f"before {name}"],
             stored_bytes=sum(rank["stored_bytes"] for rank in stages[name]["ranks"]),
             idle_seconds=max(0, stages[name]["seconds"] * run["ranks"] * run["threads"] - cpu_seconds),

@@ -20,6 +20,7 @@ from mpiseq.engine.service import Service
 from mpiseq.engine.store import Blob, BlobWriter, Store, is_in_place
 from mpiseq.engine.tasks import Key
 from mpiseq.engine.world import ROOT
+from mpiseq.system import accounts
 
 T = TypeVar("T")
 
@@ -169,7 +170,11 @@ class InPlace:
         job.world.services.append(self)
         self._allowance = _Allowance(job.budget.waiting_bytes(job.threads.count))
         self._writers = ThreadPoolExecutor(job.threads.count, "write")
-        self._root = Service(job.world, lambda key, sizes: layouts[key.group].ask(key.task, sizes))
+        self._root = Service(job.world, self._offsets, account=job.world.own_account)
+
+    @accounts.charged_to(accounts.SERIAL)
+    def _offsets(self, key: Key, sizes: dict[str, int]) -> Future[Places | None]:
+        return self._layouts[key.group].ask(key.task, sizes)
 
     def attend(self) -> None:
         if time.monotonic() > self._next_look:

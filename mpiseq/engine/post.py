@@ -41,6 +41,8 @@ class Post:
         self._advanced_at = 0.0
         self.on_this_host: Container[int] = range(self._comm.size)
         """Messages to and from any other rank count as traffic."""
+        self.channels_of_all: set[int] = set()
+        """Those on which every rank gets its share, so that receiving is no serial work of the root."""
 
     def send(self, ranks: Iterable[int], channel: int, message: object) -> None:
         content = b""
@@ -92,9 +94,12 @@ class Post:
                 unfinished.append(transfer)
             elif transfer.arrival:
                 transfer.arrival.set_result(None)
+                accounts.settle(accounts.PER_RANK)
             else:
                 channel, message = pickle.loads(transfer.content)
                 self._inboxes[channel].append((transfer.peer, message))
+                if channel in self.channels_of_all:
+                    accounts.settle(accounts.PER_RANK)
         arrived = len(unfinished) < len(self._receiving)
         self._receiving = unfinished
         return arrived

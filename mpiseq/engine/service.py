@@ -38,7 +38,10 @@ class Service:
         is_urgent: bool = False,
         account: str = accounts.PER_RANK,
     ) -> None:
-        """A rank with an urgent service naps only briefly. `account` pays for the main thread's sending."""
+        """A rank with an urgent service naps only briefly.
+
+        `account` pays for the main thread's sending. If it is the serial one, it pays for receiving too.
+        """
         self.is_urgent = is_urgent
         self._world = world
         self._answer = answer
@@ -49,6 +52,8 @@ class Service:
         self._awaited: dict[int, Future[Any]] = {}
         self._outbox: deque[tuple[int, _Request | _Reply]] = deque()
         world.services.append(self)
+        if account != accounts.SERIAL:
+            world.post.channels_of_all.add(self._channel)
 
     def call(self, rank: int, *arguments: Any) -> Future[Any]:
         """The main thread must wait for the result through the world."""
@@ -69,6 +74,8 @@ class Service:
                 post.send([rank], self._channel, message)
         while letter := post.take(self._channel):
             self._receive(*letter)
+            if self._channel in post.channels_of_all:
+                accounts.settle(accounts.PER_RANK)
 
     def _send(self, rank: int, message: _Request | _Reply) -> None:
         if rank == self._world.rank:

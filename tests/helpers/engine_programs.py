@@ -86,12 +86,13 @@ def waiting(driver, job):
     (job.out / "result.json").write_text(json.dumps(results))
 
 
-def accounting(driver, job):
-    def burn(tenths):
-        end = time.thread_time() + tenths / 10
-        while time.thread_time() < end:
-            pass
+def burn(tenths):
+    end = time.thread_time() + tenths / 10
+    while time.thread_time() < end:
+        pass
 
+
+def accounting(driver, job):
     job.world.barrier()
     job.note_serial_time("start")
     job.on_root(lambda: burn(1))
@@ -103,6 +104,24 @@ def accounting(driver, job):
     if job.world.is_root:
         found = {**job.serial_seconds, "ranks": [vars(rank) for rank in job.timings["work"].ranks]}
         (job.out / "result.json").write_text(json.dumps(found))
+
+
+class SlowToOpen:
+    def __reduce__(self):
+        return burn, (1,)
+
+
+def serving(driver, job):
+    """Rank 1 sends the root two parcels, as every rank gets them, and one question that only the root answers."""
+    world = job.world
+    parcels, questions = Service(world, bool), Service(world, bool, account=world.own_account)
+    world.barrier()
+    with job.metered("work", 1, "tasks"):
+        for service in () if world.is_root else (parcels, parcels, questions):
+            world.wait(service.call(0, SlowToOpen()))
+        world.barrier()
+    if world.is_root:
+        (job.out / "result.json").write_text(json.dumps(job.timings["work"].ranks[0].cpu_accounts))
 
 
 def exchange(driver, job):

@@ -49,6 +49,11 @@ def test_only_what_one_rank_does_alone_counts_as_serial(tmp_path):
     assert [rank["cpu_accounts"]["per_rank"] for rank in found["ranks"]] == pytest.approx([0.1] * 2, abs=0.04)
 
 
+def test_the_roots_share_of_the_parcels_is_not_serial(tmp_path):
+    found = result_of("serving", 2, tmp_path)
+    assert (found["per_rank"], found["serial"]) == pytest.approx((0.2, 0.1), abs=0.04)
+
+
 def test_exchange_keeps_order_and_bounds_when_all_address_one_rank(tmp_path):
     rounds = result_of("exchange", 4, tmp_path)
     assert max(sum(size for _, _, size in parcels) for parcels in rounds) <= 2500
