@@ -11,7 +11,7 @@ from mpiseq.formats.sheet.samples import Lane
 # Cores idle at the end of every stage, so the more there are, the more input makes a window worth its while.
 _BYTES_FOR_ONE_CORE = 8 << 20
 _BYTES_PER_FURTHER_CORE = 32 << 20
-# By the model, on a human genome.
+# The model gives 250 on a human genome, and fewer on a smaller one.
 _CORES_FED_BY_ONE_LANE = 180
 _LANES_IN_A_SHARED_ONE = 7
 

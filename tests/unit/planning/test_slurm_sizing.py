@@ -181,7 +181,7 @@ def test_bases_are_estimated_from_the_start_of_a_file(tmp_path, simulated, compr
 
 
 def test_the_time_limit_follows_the_model_where_the_disk_is_the_limit():
-    reads = Work(155e9, None, 10 * GIB)
+    reads = Work(310e9, None, 10 * GIB)
     work = Workload(cpu_seconds=50_000, modelled=(default_costs("haplotype"), reads))
     size = size_job(work, Wishes(nodes=200), [NodeType("normal", 16, 32 * GIB, 86400, 200)])
     prediction = predict(default_costs("haplotype"), reads, Cluster(3200, 200, 4))
