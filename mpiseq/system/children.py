@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from mpiseq.errors import DiskFull, MpiseqError, ResourceError, ToolError
+from mpiseq.system.folders import matching
 from mpiseq.system.resources import out_of_memory_kills
 from mpiseq.system.stragglers import Stragglers
 
@@ -154,7 +155,7 @@ def kill_children_of(thread: int) -> None:
 
 def kill_descendants(pid: int) -> None:
     """Deepest first, because a launcher's ranks are in process groups of their own."""
-    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+    for listing in matching(Path(f"/proc/{pid}/task"), "*/children"):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
             for descendant in map(int, listing.read_text().split()):
                 kill_descendants(descendant)

@@ -1,6 +1,7 @@
 """What a host sees of a folder: its disk, and whether it is the folder that another host means."""
 
 import contextlib
+import glob
 import os
 import secrets
 import shutil
@@ -43,6 +44,11 @@ def bytes_in(folder: Path, with_linked: bool = True) -> int:
                 status = Path(parent, name).lstat()
                 total += status.st_size * (with_linked or status.st_nlink == 1)
     return total
+
+
+def matching(folder: Path, pattern: str) -> list[Path]:
+    """For folders that others change meanwhile: `Path.glob` fails if one goes while it looks."""
+    return [folder / name for name in glob.glob(pattern, root_dir=folder)]  # noqa: PTH207
 
 
 def nearest_existing(path: Path) -> Path:

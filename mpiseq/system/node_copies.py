@@ -19,7 +19,7 @@ from typing import NamedTuple
 from isal.isal_zlib import crc32
 
 from mpiseq.errors import ResourceError
-from mpiseq.system import locks, traffic
+from mpiseq.system import folders, locks, traffic
 from mpiseq.system.files import Receive, mapped, sync_file
 
 _FORMAT_VERSION = 1
@@ -97,7 +97,7 @@ class NodeCopy(contextlib.ExitStack):
         folder = self.folder
         self._use(folder)
         (folder / _DRAFT).unlink(missing_ok=True)
-        for mark in folder.parent.glob(f"*/{_DRAFTS}*/{_IN_USE}"):
+        for mark in folders.matching(folder.parent, f"*/{_DRAFTS}*/{_IN_USE}"):
             _remove_if_unused(mark)
         checksums = {
             name: crc for name, crc in _read_checksums(folder).items() if not (folder / name).is_symlink()
@@ -223,7 +223,7 @@ def _checksum(path: Path) -> int:
 def _promised_bytes(copies: Path) -> int:
     """What other jobs have yet to write into their drafts."""
     promised = 0
-    for draft in copies.glob(f"*/{_DRAFTS}*/*"):
+    for draft in folders.matching(copies, f"*/{_DRAFTS}*/*"):
         with contextlib.suppress(OSError):  # Its job may have failed just now.
             status = draft.stat()
             promised += max(0, status.st_size - 512 * status.st_blocks)

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from mpiseq.system.folders import matching
 from tests.helpers import hosts as fixtures
 from tests.helpers.jobs import (
     TIMEOUT,
@@ -36,7 +37,7 @@ def job_on(hosts, sample, out, names="h2,h1,h3"):
 
 
 def copy_on(hosts, host, name):
-    (copy,) = hosts.own(host, "scratch").glob(f"mpiseq-copies-*/*/{name}")
+    (copy,) = matching(hosts.own(host, "scratch"), f"mpiseq-copies-*/*/{name}")
     return copy
 
 
@@ -72,7 +73,7 @@ def test_three_hosts_give_the_result_of_one(hosts, mpi, small, finished_run, tmp
         *arguments, "--index-dir", index_dir, launcher=hosts.on("h1"), env=environment(hosts, mpi)
     ) as job:
         wait_for(
-            lambda: all(list(hosts.own(host, "scratch").glob("*/*/index.bwt*")) for host in hosts.names), job
+            lambda: all(matching(hosts.own(host, "scratch"), "*/*/index.bwt*") for host in hosts.names), job
         )
         shutil.rmtree(index_dir)  # From here on, only the copies can be read.
         stderr = job.communicate(timeout=TIMEOUT)[1]

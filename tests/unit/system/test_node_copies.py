@@ -95,6 +95,25 @@ def test_jobs_that_copy_at_once_count_each_others_room_and_leave_no_draft(origin
     assert not list(first.folder.glob(".draft*")) and not (first.folder / "db.nsq").is_symlink()
 
 
+@pytest.mark.parametrize("pattern", ["*", ".drafts-*"])
+def test_a_folder_that_goes_while_it_is_looked_for_is_passed_over(tmp_path, monkeypatch, pattern):
+    stays, goes = (tmp_path / pattern.replace("*", name) for name in ("stays", "goes"))
+    for folder in (stays, goes):
+        folder.mkdir()
+        (folder / "file").touch()
+    scandir = os.scandir
+
+    def racing(path):
+        if Path(path) == goes:
+            (goes / "file").unlink()
+            goes.rmdir()
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", racing)
+    assert folders.matching(tmp_path, f"{pattern}/*") == [stays / "file"]
+    assert not goes.exists()
+
+
 def test_a_disk_that_damages_a_copy_is_named(originals, tmp_path):
     with NodeCopy(originals, tmp_path / "scratch") as copy:
         for piece in pieces_of(copy.begin()):
