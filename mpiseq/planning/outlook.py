@@ -1,7 +1,6 @@
 """What a job would find for a reference, and what it would have to make. Little is read, and nothing written."""
 
 import contextlib
-import glob
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from mpiseq.planning import input_sizes
 from mpiseq.reference import store
 from mpiseq.reference.layout import IndexKind, part
 from mpiseq.reference.prepared import user_prefixes
+from mpiseq.system.folders import matching
 
 _MOST_BYTES_READ = 1 << 22
 
@@ -83,9 +83,9 @@ def look_at_reference(fasta: Path, index_dir: Path | None) -> ReferenceOutlook:
 
 
 def _stored_in(place: Path, pattern: str) -> list[Path]:
-    # Unlike Path.glob, this passes over another user's closed folders.
-    names = sorted(glob.glob(pattern, root_dir=place))  # noqa: PTH207
-    return [place / name for name in names if not name.endswith((".lock", ".partial"))]
+    return [
+        path for path in sorted(matching(place, pattern)) if not path.name.endswith((".lock", ".partial"))
+    ]
 
 
 def _stored_copy(fasta: Path, places: tuple[Path, ...]) -> tuple[Path | None, dict[str, Any]]:

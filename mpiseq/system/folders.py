@@ -47,7 +47,7 @@ def bytes_in(folder: Path, with_linked: bool = True) -> int:
 
 
 def matching(folder: Path, pattern: str) -> list[Path]:
-    """For folders that others change meanwhile: `Path.glob` fails if one goes while it looks."""
+    """Unlike `Path.glob`, this passes over folders that go while it looks, and another user's closed ones."""
     return [folder / name for name in glob.glob(pattern, root_dir=folder)]  # noqa: PTH207
 
 
