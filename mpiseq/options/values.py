@@ -31,6 +31,12 @@ def bases(text: str) -> int:
     return _scaled(text, 1000, "BP?", "a number of bases such as 50000 or 4M")
 
 
+def fraction(text: str) -> float:
+    if not re.fullmatch(r"0?\.[0-9]+|[1-9](\.[0-9]+)?[eE]-0*[1-9]", text) or float(text) < 1e-9:
+        raise argparse.ArgumentTypeError(f"expected a number between 0 and 1, such as 0.01 for 1%, not {text!r}")
+    return float(text)
+
+
 def seconds(text: str) -> float:
     """A time such as 90, 90s, 15m or 2h."""
     parts = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smh]?)", text.lower())

@@ -4,7 +4,7 @@ The cuts follow from the reads and the options, never from the machine.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from mpiseq.arrays import I64, Bool
 from mpiseq.formats.bam.blocks import key_range
 from mpiseq.formats.bam.records import Records, Spans, position_key
 from mpiseq.formats.contigs import Contig, Interval
+from mpiseq.formats.intervals import Intervals
 
 _NARROWEST_BIN = 512
 _MOST_BINS = 1 << 18
@@ -22,6 +23,10 @@ _FEWEST_BYTES = 8 << 20
 _MOST_BYTES = 32 << 20
 # Bounds what a caller holds per reference base where reads are sparse.
 _LONGEST_REGION = 16 << 20
+
+_SAMPLED_PLACES = 16
+_SAMPLED_PLACE_BASES = 32 << 10
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 LONG_SPAN = 1000
 """A record that covers more of the reference widens only the padding near it."""
@@ -81,6 +86,8 @@ class Region:
     """At least the bytes of its records, padding included."""
     cost: int
     """Its size, with records that are not called counting for less."""
+    sampled: tuple[Interval, ...] = ()
+    """Its part of the few places that stand for the whole genome."""
 
     @property
     def name(self) -> str:
@@ -164,7 +171,30 @@ def plan_regions(
     rows = np.stack(
         [cuts[:-1], cuts[1:], (cuts - low)[:-1], (high - cuts)[1:], sizes, costs], axis=1
     ).tolist()
-    return [_region(bins, bins.intervals(start, end), *rest) for start, end, *rest in rows]
+    regions = [_region(bins, bins.intervals(start, end), *rest) for start, end, *rest in rows]
+    sampled = sampled_places(bins, bin_bytes)
+    return [replace(region, sampled=tuple(sampled.intersect(region.core))) for region in regions]
+
+
+def sampled_places(bins: GenomeBins, bin_bytes: I64) -> Intervals:
+    """A few tiles of the genome that are not much shallower than that of the median read.
+
+    They are taken in a fixed, scattered order, so a small change in the records' sizes seldom changes them.
+    """
+    bins_in_tile = max(1, _SAMPLED_PLACE_BASES // bins.width)
+    tile_bytes = np.add.reduceat(bin_bytes, np.arange(0, bins.count, bins_in_tile))
+    tiles = np.flatnonzero(tile_bytes)
+    if len(tiles) > _SAMPLED_PLACES:
+        rising = np.sort(tile_bytes)
+        running = np.cumsum(rising)
+        is_shallow = 2 * tile_bytes[tiles] < rising[running.searchsorted(running[-1] // 2)]
+        tiles = tiles[np.lexsort([tiles * _GOLDEN_RATIO % 1, is_shallow])[:_SAMPLED_PLACES]]
+    width = bins_in_tile * bins.width
+    return Intervals(
+        part
+        for start in (tiles * width).tolist()
+        for part in bins.intervals(start, min(start + width, int(bins.starts[-1])))
+    )
 
 
 def _worthwhile(running: I64, added: I64) -> list[int]:

@@ -22,6 +22,7 @@ from mpiseq.pipelines.reads.stages.call import Call
 from mpiseq.pipelines.reads.stages.chunking import SaveChunk
 from mpiseq.pipelines.reads.stages.duplicates import DuplicateOptions, MarkDuplicates
 from mpiseq.pipelines.reads.stages.ingest import Ingest
+from mpiseq.pipelines.reads.stages.library import LearnLibrary
 from mpiseq.pipelines.reads.stages.realign import Realign
 from mpiseq.pipelines.reads.stages.recalibration import CountErrors, Recalibrate, SumErrors, TableOptions
 from mpiseq.pipelines.reads.stages.records import WriteRecords
@@ -35,7 +36,7 @@ from mpiseq.tools.aligners import AlignOptions
 GERMLINE: list[type[Stage[Any]]] = [
     Align.with_steps(SaveChunk),
     MarkDuplicates,
-    Sort.with_steps(Realign, CountErrors),
+    Sort.with_steps(Realign, CountErrors, LearnLibrary),
     SumErrors,
     Call.with_steps(Recalibrate, WriteRecords, CallVariants),
     AddStatistics,

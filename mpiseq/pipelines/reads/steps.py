@@ -66,9 +66,9 @@ class RecordStep(RegionStep):
 
 
 class RegionSurvey(RegionStep):
-    """In the sort stage: looks at every region before any is called. That costs a pass over all the records."""
+    """In the sort stage: looks at regions before any is called. Each that it needs is sorted once more."""
 
-    def is_needed(self, results: Results) -> bool:
+    def is_needed(self, region: Region, results: Results) -> bool:
         """On the root."""
         raise NotImplementedError
 

@@ -48,6 +48,12 @@ class CallerOptions(Options):
         help="for --caller command, with {bam} {reference} {bed} {vcf}",
     )
     gvcf: bool = option("--gvcf", default=False, help="write reference blocks too, as NAME.g.vcf.gz")
+    min_fraction: float | None = option(
+        "--min-fraction F",
+        type=values.fraction,
+        help="with --caller haplotype, also report alleles that this share of the reads have, such as 0.01",
+    )
+    phase: bool = option("--no-phase", default=True, help="with --caller haplotype, write 0/1 and never 0|1")
 
 
 def make_caller(options: CallerOptions, reference: Reference, scratch: Path) -> Caller:
@@ -61,6 +67,8 @@ def make_caller(options: CallerOptions, reference: Reference, scratch: Path) -> 
             f"--caller {options.name} is not known to write the gVCF that GATK's joint genotyping reads; "
             "use --caller haplotype or gatk, or drop --gvcf"
         )
+    if options.min_fraction and options.name != "haplotype":
+        raise UsageError(f"--caller {options.name} has no --min-fraction; add --caller haplotype")
     if bool(options.command) != (options.name == "command"):
         raise UsageError("--caller command and --caller-command go together; give both or neither")
     caller: Caller = pkgutil.resolve_name(CALLERS[options.name])(options, reference, scratch)

@@ -48,6 +48,8 @@ class CallRegion:
     """The sample's @RG lines."""
     called: Mapping[int, Intervals] | None = None
     """All that the sample calls, by ploidy. None stands for the whole genome at this one."""
+    error_counts: Sequence[int] = ()
+    """The whole sample's, for a caller that learns from them."""
 
     @cached_property
     def _bounds(self) -> tuple[I64, I64]:

@@ -23,6 +23,7 @@ from mpiseq.pipelines.reads.stages.sort import Sort
 from mpiseq.pipelines.reads.stages.sums import SumBlobs
 from mpiseq.pipelines.reads.steps import RecordStep, RegionSurvey, Visit
 from mpiseq.tools.recalibration import Counter, Counts, Recalibrator, Table
+from mpiseq.tools.regions import Region
 
 _TASK = "counts"
 
@@ -87,7 +88,7 @@ class CountErrors(RegionSurvey):
     def is_used(self) -> bool:
         return self.options.learns_table
 
-    def is_needed(self, results: Results) -> bool:
+    def is_needed(self, region: Region, results: Results) -> bool:
         return not stored_counts(results)
 
     def look_at(self, visit: Visit, batches: Iterable[Records]) -> Iterator[Records]:

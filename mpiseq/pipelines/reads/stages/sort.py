@@ -1,4 +1,4 @@
-"""Giving any thread a region's sorted records, and making a pass over them all if a survey needs one."""
+"""Giving any thread a region's sorted records, and making a pass over those that a survey needs."""
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -117,16 +117,15 @@ class Sort(PreparedStage[ReadsPipeline]):
                 )
 
     def _unfinished(self, sample: str, results: Results) -> list[Region]:
-        is_surveyed = self._needs_survey(results)
         return [
             region
             for region in self.pipeline.regions[sample]
             if region.name not in results[pieces.STAGE]
-            or (is_surveyed and region.name not in results[self.name])
+            or (self._needs_survey(region, results) and region.name not in results[self.name])
         ]
 
-    def _needs_survey(self, results: Results) -> bool:
-        return any(survey.is_needed(results) for survey in self.steps_of(RegionSurvey))
+    def _needs_survey(self, region: Region, results: Results) -> bool:
+        return any(survey.is_needed(region, results) for survey in self.steps_of(RegionSurvey))
 
     def _load_marker(self, sample: str, results: Results) -> _Marker | None:
         job = self.job
@@ -165,7 +164,7 @@ class Sort(PreparedStage[ReadsPipeline]):
             yield one_pass
 
     def plan(self, group: str, results: Results) -> list[Task]:
-        regions = self.held[group].values() if self._needs_survey(results) else ()
+        regions = (held for held in self.held[group].values() if self._needs_survey(held.region, results))
         tasks = [
             Task(self.key(group, held.region.name), held, held.region.size + 1, held.near) for held in regions
         ]

@@ -12,6 +12,7 @@ from mpiseq.options import Settings
 from mpiseq.pipelines.reads.encodings import Gvcf, Vcf
 from mpiseq.pipelines.reads.pieces import stored_pieces, total
 from mpiseq.pipelines.reads.shared import ReadsPipeline
+from mpiseq.pipelines.reads.stages.library import library_errors
 from mpiseq.pipelines.reads.steps import RegionTool, Visit
 from mpiseq.tools.callers import BUILT_IN, CallerOptions, make_caller
 from mpiseq.tools.callers.base import CallRegion, call_by_ploidy
@@ -54,6 +55,9 @@ class CallVariants(RegionTool):
     def padding(self, longest_span: int) -> int:
         return self._caller.padding(longest_span)
 
+    def inputs(self, results: Results) -> list[int]:
+        return library_errors(results)
+
     def header_size(self, sample: str) -> int:
         """An outside caller declares its fields only as it calls."""
         return len(self._header(sample, []))
@@ -68,7 +72,7 @@ class CallVariants(RegionTool):
             return
         sample = visit.sample
         read_groups = [group.header_line for group in sample.read_groups]
-        region = CallRegion(visit.region.core, batches, sample=sample.name, header_lines=read_groups)
+        region = CallRegion(visit.region.core, batches, sample=sample.name, header_lines=read_groups, error_counts=visit.inputs[self.name])
         calls = call_by_ploidy(self._caller, region, self.pipeline.scope.called_by_ploidy(sample))
         count_variants(visit.statistics, calls.data)
         visit.notes.update(

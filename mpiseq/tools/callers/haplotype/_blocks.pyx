@@ -3,10 +3,12 @@
 import numpy as np
 
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
+from libc.math cimport log
 from libc.string cimport memcpy
 
 cdef enum:
-    MOST_LINE_BYTES = 160  # Without the contig's name.
+    MOST_LINE_BYTES = 140  # Without the contig's name, and without GT and PL.
+    MOST_BYTES_PER_COPY = 13
 
 
 cdef inline int32_t likelihood(const int32_t* confidence, int copies) noexcept nogil:
@@ -32,18 +34,17 @@ cdef inline int32_t median(const int32_t* confidence, int64_t count, int32_t low
 def cut(
     const int32_t[:, ::1] confidence,
     const uint8_t[::1] wanted,
-    int ploidy,
     const uint8_t[::1] band_of_quality,
     int64_t grid,
 ):
-    """A row for each block: its start, end, median depth, GQ, lowest depth, and the PL of one and two copies."""
+    """A row for each block: its start, end, median depth, GQ, lowest depth, and the PL of one and all copies."""
     cdef int64_t size = wanted.shape[0], start, end = 0, cell_end, count = 0
     cdef int32_t top_quality = band_of_quality.shape[0] - 1
-    cdef int32_t shallowest, deepest, one, two, least_one, least_two
+    cdef int32_t shallowest, deepest, one, every, least_one, least_every
     cdef uint8_t band = 0, own_band
     cdef const int32_t* base
-    if confidence.shape[0] != size or confidence.shape[1] != 4 or ploidy not in (1, 2):
-        raise ValueError("each base needs a confidence, at a ploidy of 1 or 2")
+    if confidence.shape[0] != size or confidence.shape[1] != 4:
+        raise ValueError("each base needs a confidence")
     result = np.empty((size, 7), np.int32)
     cdef int32_t[:, ::1] rows = result
     with nogil:
@@ -53,22 +54,22 @@ def cut(
                 end += 1
                 continue
             cell_end = min(size, start - start % grid + grid)
-            shallowest = least_one = least_two = INT32_MAX
+            shallowest = least_one = least_every = INT32_MAX
             deepest = 0
             while end < cell_end and wanted[end]:
                 base = &confidence[end, 0]
-                one, two = likelihood(base, 3 - ploidy), likelihood(base, 2)
-                own_band = band_of_quality[min(one, two, top_quality)]
+                one, every = likelihood(base, 1), likelihood(base, 2)
+                own_band = band_of_quality[min(one, every, top_quality)]
                 if end > start and own_band != band:
                     break
                 band = own_band
                 shallowest, deepest = min(shallowest, base[0]), max(deepest, base[0])
-                least_one, least_two = min(least_one, one), min(least_two, two)
+                least_one, least_every = min(least_one, one), min(least_every, every)
                 end += 1
             rows[count, 0], rows[count, 1] = start, end
             rows[count, 2] = median(&confidence[start, 0], end - start, shallowest, deepest)
-            rows[count, 3], rows[count, 4] = min(least_one, least_two, top_quality), shallowest
-            rows[count, 5], rows[count, 6] = least_one, least_two
+            rows[count, 3], rows[count, 4] = min(least_one, least_every, top_quality), shallowest
+            rows[count, 5], rows[count, 6] = least_one, least_every
             count += 1
     return result[:count]
 
@@ -89,6 +90,13 @@ cdef inline char* put_number(char* line, char separator, int64_t number) noexcep
     return put(line + 1, &digits[first], 20 - first)
 
 
+cdef inline int32_t of_copies(int copies, int ploidy, int32_t of_one, int32_t of_all) noexcept nogil:
+    """A PL between the two that were measured, as if every read showed the reference."""
+    if copies == 1:
+        return of_one
+    return <int32_t>min(of_one * log(1 - <double>copies / ploidy) / log(1 - 1.0 / ploidy), max(of_one, of_all))
+
+
 def lines(bytes contig, int64_t origin, const uint8_t[::1] bases, const int32_t[:, ::1] blocks, int ploidy):
     """The text of the rows that `cut` gave for `bases`, and the offsets of its lines."""
     cdef int64_t count = blocks.shape[0], block
@@ -97,13 +105,14 @@ def lines(bytes contig, int64_t origin, const uint8_t[::1] bases, const int32_t[
     cdef const char* alleles_text = alleles
     cdef const char* sample_text = sample
     cdef size_t name_size = len(contig), alleles_size = len(alleles), sample_size = len(sample)
-    if blocks.shape[1] != 7 or ploidy not in (1, 2) or (count and blocks[count - 1, 1] > bases.shape[0]):
+    if blocks.shape[1] != 7 or ploidy < 1 or (count and blocks[count - 1, 1] > bases.shape[0]):
         raise ValueError("the blocks are not those of these bases")
-    text, offsets = np.empty(count * (name_size + MOST_LINE_BYTES) + 1, np.uint8), np.zeros(count + 1, np.int64)
+    cdef size_t line_size = name_size + MOST_LINE_BYTES + MOST_BYTES_PER_COPY * ploidy
+    text, offsets = np.empty(count * line_size + 1, np.uint8), np.zeros(count + 1, np.int64)
     cdef uint8_t[::1] room = text
     cdef int64_t[::1] ends = offsets[1:]
     cdef char* line = <char*>&room[0]
-    cdef int column
+    cdef int column, copies
     with nogil:
         for block in range(count):
             line = put_number(put(line, name_text, name_size), b"\t", origin + blocks[block, 0] + 1)
@@ -113,8 +122,9 @@ def lines(bytes contig, int64_t origin, const uint8_t[::1] bases, const int32_t[
             for column in range(2, 5):
                 line = put_number(line, b":", blocks[block, column])
             line = put_number(line, b":", 0)
-            for column in range(7 - ploidy, 7):
-                line = put_number(line, b",", blocks[block, column])
+            for copies in range(1, ploidy):
+                line = put_number(line, b",", of_copies(copies, ploidy, blocks[block, 5], blocks[block, 6]))
+            line = put_number(line, b",", blocks[block, 6])
             line = put(line, b"\n", 1)
             ends[block] = line - <char*>&room[0]
     return text[: offsets[count]].tobytes(), offsets

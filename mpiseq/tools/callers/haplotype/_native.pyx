@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t, uint8_t, uint32_t
+from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from mpiseq.tools.callers.haplotype.native cimport *
 from mpiseq.formats.bam.fields cimport *
@@ -10,18 +10,25 @@ from mpiseq.tools.callers.adapters cimport *
 from mpiseq.tools.callers.mates cimport *
 
 from mpiseq.tools.callers._mates import overlapping_mates
-from mpiseq.tools.callers.haplotype.sites import Site
+from mpiseq.tools.callers.haplotype.sites import Artefact, Site
 
 MARGIN = REFERENCE_MARGIN
 HAS_AVX2 = has_avx2()
+HIGHEST_PLOIDY = MAX_PLOIDY
+ERROR_COUNTS = sizeof(ErrorCounts) // sizeof(int64_t)
 
-cdef int64_t LONGEST_SPAN = 1 << 20
+cdef enum:
+    LONGEST_SPAN = 1 << 20
+    # So few bases may fit by chance, or in another copy of a repeat. Such a read's mapping quality is its mate's.
+    FEW_ALIGNED_BASES = 30
+    SURE_MAPQ = 40
+
+cdef object LEANING = np.dtype([("molecule", np.uint64), ("leaning", np.int64)])
 cdef bytes LETTERS = b"=ACMGRSVTWYHKDBN"
 cdef bytes TO_CODES = bytes(LETTERS.index(letter) if letter in b"ACGT" else BASE_N for letter in range(256))
 cdef bytes TO_LETTERS = LETTERS.ljust(256, b"N")
 
 prepare_model()
-prepare_confidence()
 
 
 cdef class Results:
@@ -32,19 +39,17 @@ cdef class Results:
 
 
 cdef bint is_usable(const Record* record, int min_mapq, int64_t longest_span) noexcept nogil:
-    cdef bint has_aligned_base = False
+    cdef int64_t aligned = 0, clipped = 0
     cdef uint32_t element
     cdef int index
     if record.flag & (UNMAPPED | SECONDARY | SUPPLEMENTARY | QC_FAIL | DUPLICATE) or record.mapq < min_mapq:
         return False
     for index in range(record.cigar_count):
         element = cigar_at(record, index)
-        if element & 0xF == SKIP:
-            return False
-        if element >> 4 and consumes_read(element) and consumes_reference(element):
-            has_aligned_base = True
+        aligned += (element >> 4) * (consumes_read(element) and consumes_reference(element))
+        clipped += (element >> 4) * (element & 0xF == SOFT_CLIP)
     return (
-        has_aligned_base
+        aligned > min(clipped, FEW_ALIGNED_BASES - 1)
         and record.length > 0
         and record.contig >= 0
         and record.position >= 0
@@ -62,14 +67,28 @@ def usable(const uint8_t[::1] data, const int64_t[::1] offsets, int min_mapq):
     return result
 
 
+cdef uint64_t molecule_of(const Record* record) noexcept nogil:
+    """Lanes may share names."""
+    cdef uint64_t molecule = name_hash(record)
+    cdef const uint8_t* tag = find_tag(record, b"RG")
+    cdef const uint8_t* letter
+    if tag and tag[2] == c"Z":
+        letter = tag + 3
+        while letter[0]:
+            molecule, letter = 31 * molecule + letter[0], letter + 1
+    return molecule
+
+
 cdef void describe_read(const Record* record, int64_t origin, Read* read) noexcept nogil:
+    read.molecule = molecule_of(record)
     read.start = record.position - origin
     read.end = reference_end(record) - origin
     read.insert_start, read.insert_end = 0, INT32_MAX
     read.length = record.length
     read.cigar_count = record.cigar_count
     read.mapq = record.mapq
-    read.is_reverse = record.flag & REVERSE != 0
+    read.is_reverse, read.is_paired = record.flag & REVERSE != 0, record.flag & PAIRED != 0
+    read.is_stray = record.flag & (PAIRED | PROPER_PAIR) == PAIRED or record.mapq < SURE_MAPQ
     read.cigar, read.bases, read.qualities = cigar_of(record), bases_of(record), qualities_of(record)
     # Past the first base of a mate that faces it, a read is adaptor.
     if has_mate_nearby(record) and has_opposite_mate(record):
@@ -81,10 +100,20 @@ cdef void describe_read(const Record* record, int64_t origin, Read* read) noexce
 
 cdef class Pile:
     cdef CPile pile
+    cdef Rates rates
     cdef int64_t origin
     cdef object kept_alive
 
-    def __init__(self, const uint8_t[::1] data, const int64_t[::1] offsets, bytes bases, int64_t origin):
+    def __init__(
+        self,
+        const uint8_t[::1] data,
+        const int64_t[::1] offsets,
+        bytes bases,
+        int64_t origin,
+        error_counts=(),
+        double least_share=0.5,
+    ):
+        cdef const int64_t[::1] counts = np.array(error_counts or [0] * ERROR_COUNTS, np.int64)
         cdef Py_ssize_t count = offsets.shape[0] - 1, i
         cdef const Record* record
         cdef bytes reference = bases.translate(TO_CODES)
@@ -93,6 +122,9 @@ cdef class Pile:
         cdef Read* reads = <Read*>&storage[0]
         cdef int32_t longest_span = 0
         cdef bint fits = len(bases) < INT32_MAX // 2
+        cdef const uint8_t* codes = reference
+        if len(counts) != ERROR_COUNTS or not 0 < least_share <= 0.5:
+            raise ValueError("a pile needs counts from count_errors, and a least share of at most a half")
         with nogil:
             for i in range(count):
                 record = record_at(data, offsets[i])
@@ -105,7 +137,10 @@ cdef class Pile:
         if not fits:
             raise ValueError("a pile needs usable, sorted reads, and their reference with its margin")
         link_mates(data, offsets, bases, origin, reads)
-        self.pile = CPile(reference, len(reference), reads, count, longest_span)
+        with nogil:
+            trim_reads(codes, reads, count)
+            fit_rates(<const ErrorCounts*>&counts[0], &self.rates)
+        self.pile = CPile(codes, len(reference), reads, count, longest_span, &self.rates, least_share)
         self.origin = origin
         self.kept_alive = data, reference, storage
 
@@ -120,35 +155,50 @@ cdef class Pile:
             raise MemoryError
         return np.frombuffer((<char*>windows)[: count * sizeof(Span)], np.int32).reshape(-1, 2) + np.int64(self.origin)
 
-    def call(self, windows, int ploidy, bint uses_avx2):
+    def call(self, windows, int ploidy, double min_fraction, bint uses_avx2):
+        cdef Goal goal = Goal(ploidy, min_fraction)
         cdef Results results = Results()
         cdef CSite* site = NULL
         cdef bint is_done
-        if ploidy not in (1, 2) or (uses_avx2 and not HAS_AVX2):
-            raise ValueError("the ploidy must be 1 or 2, and AVX2 needs a processor that has it")
+        if not 1 <= ploidy <= MAX_PLOIDY or (uses_avx2 and not HAS_AVX2):
+            raise ValueError("the ploidy is out of range, or the processor lacks AVX2")
         if not len(windows):
             return []
         cdef int32_t[:, ::1] spans = self.relative(windows, REFERENCE_MARGIN // 2)
         with nogil:
             is_done = call_windows(
-                &self.pile, <Span*>&spans[0, 0], spans.shape[0], ploidy, uses_avx2, &results.arena, &site
+                &self.pile, <Span*>&spans[0, 0], spans.shape[0], goal, uses_avx2, &results.arena, &site
             )
         if not is_done:
             raise MemoryError
         sites = []
         while site:
-            sites.append(to_python(site, self.origin, ploidy))
+            sites.append(to_python(site, self.origin, goal))
             site = site.next
         return sites
 
-    def confidence(self, int64_t start, int64_t end):
+    def confidence(self, int64_t start, int64_t end, int ploidy):
         cdef Results results = Results()
         cdef int32_t[:, ::1] span = self.relative(np.array([[start, end]]), 0)
         cdef bint is_done
         result = np.zeros((end - start, sizeof(Confidence) // sizeof(int32_t)), np.int32)
         cdef int32_t[:, ::1] rows = result
         with nogil:
-            is_done = survey_confidence(&self.pile, (<Span*>&span[0, 0])[0], &results.arena, <Confidence*>&rows[0, 0])
+            is_done = survey_confidence(
+                &self.pile, (<Span*>&span[0, 0])[0], ploidy, &results.arena, <Confidence*>&rows[0, 0]
+            )
+        if not is_done:
+            raise MemoryError
+        return result
+
+    def count_errors(self, int64_t start, int64_t end):
+        cdef Results results = Results()
+        cdef int32_t[:, ::1] span = self.relative(np.array([[start, end]]), 0)
+        cdef bint is_done
+        result = np.zeros(ERROR_COUNTS, np.int64)
+        cdef int64_t[::1] counts = result
+        with nogil:
+            is_done = survey_errors(&self.pile, (<Span*>&span[0, 0])[0], &results.arena, <ErrorCounts*>&counts[0])
         if not is_done:
             raise MemoryError
         return result
@@ -179,16 +229,19 @@ cdef link_mates(const uint8_t[::1] data, const int64_t[::1] offsets, bytes bases
                 reads[i].insert_end = min(reads[i].insert_end, edge - origin)
 
 
-cdef to_python(const CSite* site, int64_t origin, int ploidy):
+cdef to_python(const CSite* site, int64_t origin, Goal goal):
     cdef int alleles = site.allele_count, i
-    cdef int genotypes = alleles + 1 if ploidy == 1 else (alleles + 1) * (alleles + 2) // 2
     return Site(
         origin + site.start,
         tuple([site.alleles[i][: site.allele_lengths[i]].translate(TO_LETTERS) for i in range(alleles)]),
-        [site.genotype[i] for i in range(ploidy)],
+        [site.genotype[i] for i in range(goal.ploidy)],
         site.quality / 10.0,
         site.genotype_quality / 10.0,
-        [site.likelihoods[i] for i in range(genotypes)],
+        site.artefact_quality / 10.0,
+        Artefact(site.artefact),
+        [site.likelihoods[i] for i in range(site.likelihood_count)],
+        [site.shares[i] for i in range(1, alleles)] if goal.min_fraction else None,
+        np.frombuffer((<char*>site.leanings)[: site.leaning_count * sizeof(Leaning)] if site.leanings else b"", LEANING),
         site.depth,
         [site.allele_depths[i] for i in range(alleles)],
         [site.strands[i // 2][i % 2] for i in range(4)],

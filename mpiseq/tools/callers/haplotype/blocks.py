@@ -40,7 +40,7 @@ def reference_blocks(
 
     As in GATK, a block has the median depth of its bases, and the lowest of each PL.
     """
-    blocks = _blocks.cut(confidence, wanted.view(np.uint8), ploidy, _BAND_OF, GRID)
+    blocks = _blocks.cut(confidence, wanted.view(np.uint8), _BAND_OF, GRID)
     name = reference.contigs[place.contig].name.encode()
     data, offsets = _blocks.lines(name, place.start, reference.fetch(place), blocks, ploidy)
     starts, ends = blocks.T[:2].astype(np.int64) + place.start

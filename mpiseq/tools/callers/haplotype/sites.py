@@ -1,7 +1,11 @@
 """A called site, its filters and its VCF line, under GATK's field names."""
 
 import math
+from enum import IntEnum
 from typing import Final, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from mpiseq.formats.vcf import Field
 
@@ -14,16 +18,31 @@ _MIN_QD: Final = 2
 _MAX_SNP_FS: Final = 60
 _MAX_INDEL_FS: Final = 200
 
+
+class Artefact(IntEnum):
+    """As in native/site.h: named for the reads that it affects."""
+
+    NONE = 0
+    ALL_READS = 1
+    FORWARD_STRAND = 2
+    REVERSE_STRAND = 3
+    READ_ENDS = 4
+    STRAY_READS = 5
+
+
 FILTERS: Final = {
     "LowQual": f"QUAL is below {_MIN_QUAL}",
     "LowGQ": f"GQ is below {_MIN_GQ}: the genotype is more likely wrong than right",
     "LowQD": f"QD of a SNP is below {_MIN_QD}",
-    "StrandBias": f"FS is above {_MAX_SNP_FS}, or {_MAX_INDEL_FS} for an indel",
+    "StrandBias": f"FS is above {_MAX_SNP_FS}, or {_MAX_INDEL_FS} for an indel, or an error on one strand is likelier than the variant",
+    "Imbalance": "So few reads show the variant that an error which recurs here is likelier",
+    "ReadEnds": "An error near the ends of reads is likelier than the variant",
+    "StrayReads": "An error in chimeric, badly paired or badly mapped reads is likelier than the variant",
 }
 FIELDS: Final = (
     Field("INFO", "AC", "A", "Integer", "Copies of each ALT allele in the genotype"),
-    Field("INFO", "AF", "A", "Float", "AC as a share of AN"),
     Field("INFO", "AN", "1", "Integer", "Alleles in the genotype"),
+    Field("INFO", "AQ", "1", "Integer", "Phred-scaled chance that the variant is an artefact"),
     Field("INFO", "DP", "1", "Integer", "Fragments over the site"),
     Field("INFO", "FS", "1", "Float", "Strand bias: the Phred-scaled p of Fisher's exact test"),
     Field("INFO", "MQ", "1", "Float", "Root mean square of the mapping qualities"),
@@ -38,6 +57,11 @@ FIELDS: Final = (
     Field("FORMAT", "DP", "1", "Integer", "Fragments that favour some allele"),
     Field("FORMAT", "GQ", "1", "Integer", "Phred-scaled chance that the genotype is wrong"),
     Field("FORMAT", "PL", "G", "Integer", "Phred-scaled genotype likelihoods"),
+    Field("FORMAT", "PS", "1", "Integer", "Phase set: the position of its first site"),
+)
+DOSAGE_FIELDS: Final = (Field("INFO", "AF", "A", "Float", "AC as a share of AN"),)
+FRACTION_FIELDS: Final = tuple(
+    Field(kind, "AF", "A", "Float", "The share of the fragments that have each ALT allele") for kind in ("INFO", "FORMAT")
 )
 GVCF_FIELDS: Final = (
     Field("INFO", "RAW_MQandDP", "2", "Integer", "Sum of the squared mapping qualities, and their number"),
@@ -51,8 +75,14 @@ class Site(NamedTuple):
     genotype: list[int]
     quality: float
     genotype_quality: float
+    artefact_quality: float
+    artefact: Artefact
     likelihoods: list[int]
     """In tenths of a Phred unit, with <NON_REF> as a further allele."""
+    fractions: list[float] | None
+    """Of the ALT alleles, if minor ones are reported."""
+    leanings: NDArray[np.void]
+    """Of a diploid heterozygote: each `molecule`, and its `leaning` to the higher allele."""
     depth: int
     allele_depths: list[int]
     strands: list[int]
@@ -61,6 +91,7 @@ class Site(NamedTuple):
     strand_odds_ratio: float
     mapq_rank_sum: float
     position_rank_sum: float
+    phase_set: int | None = None
 
     @property
     def end(self) -> int:
@@ -73,11 +104,17 @@ class Site(NamedTuple):
     @property
     def filters(self) -> list[str]:
         is_indel = len(set(map(len, self.alleles))) > 1
+        # In a mixture, a sure allele may have few of the reads, and an unsure number of copies.
+        is_plain = len(self.genotype) <= 2 and self.fractions is None
         verdicts = {
             "LowQual": self.quality < _MIN_QUAL,
-            "LowGQ": self.genotype_quality < _MIN_GQ,
-            "LowQD": not is_indel and self.quality_by_depth < _MIN_QD,
-            "StrandBias": self.fisher_strand > (_MAX_INDEL_FS if is_indel else _MAX_SNP_FS),
+            "LowGQ": is_plain and self.genotype_quality < _MIN_GQ,
+            "LowQD": is_plain and not is_indel and self.quality_by_depth < _MIN_QD,
+            "StrandBias": self.fisher_strand > (_MAX_INDEL_FS if is_indel else _MAX_SNP_FS)
+            or self.artefact in (Artefact.FORWARD_STRAND, Artefact.REVERSE_STRAND),
+            "Imbalance": self.artefact == Artefact.ALL_READS,
+            "ReadEnds": self.artefact == Artefact.READ_ENDS,
+            "StrayReads": self.artefact == Artefact.STRAY_READS,
         }
         return [name for name, fails in verdicts.items() if fails]
 
@@ -87,12 +124,16 @@ class Site(NamedTuple):
         likelihoods = self.likelihoods[: math.comb(alleles + ploidy - 1, ploidy)]
         best = min(likelihoods)
         sample = {
-            "GT": "/".join(map(str, self.genotype)),
+            "GT": ("|" if self.phase_set else "/").join(map(str, self.genotype)),
             "AD": _listed(self.allele_depths + [0] * gvcf),
             "DP": str(sum(self.allele_depths)),
             "GQ": str(min(int(self.genotype_quality), MAX_GQ)),
             "PL": _listed([(cost - best + 5) // 10 for cost in likelihoods]),
         }
+        if self.fractions:
+            sample["AF"] = _shares(self.fractions + [0] * gvcf)
+        if self.phase_set:
+            sample["PS"] = str(self.phase_set)
         if gvcf:
             sample["SB"] = _listed(self.strands)
         columns = [
@@ -111,10 +152,12 @@ class Site(NamedTuple):
 
     def _info(self, alleles: int, gvcf: bool) -> str:
         copies = [self.genotype.count(allele) for allele in range(1, alleles)]
+        shares = self.fractions + [0] * gvcf if self.fractions else [n / len(self.genotype) for n in copies]
         entries = [
             f"AC={_listed(copies)}",
-            f"AF={','.join(f'{count / len(self.genotype):g}' for count in copies)}",
+            f"AF={_shares(shares)}",
             f"AN={len(self.genotype)}",
+            f"AQ={min(int(self.artefact_quality), MAX_GQ)}",
             f"DP={self.depth}",
             f"FS={self.fisher_strand:.3f}",
             f"MQ={math.sqrt(self.squared_mapq / max(1, self.depth)):.2f}",
@@ -129,3 +172,7 @@ class Site(NamedTuple):
 
 def _listed(values: list[int]) -> str:
     return ",".join(map(str, values))
+
+
+def _shares(values: list[float]) -> str:
+    return ",".join(f"{value:.4g}" for value in values)

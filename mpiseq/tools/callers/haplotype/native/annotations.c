@@ -4,12 +4,17 @@
 #include <math.h>
 #include <stdlib.h>
 
+typedef struct {
+    int32_t allele, from_end, mapq;
+} Vote;
+
 static double log_factorial(int32_t n) {
     int sign;
     return lgamma_r(n + 1.0, &sign);
 }
 
-double fisher_strand(const int32_t table[2][2]) {
+/* The Phred-scaled, two-sided p of Fisher's exact test. */
+static double fisher_strand(const int32_t table[2][2]) {
     int32_t first_row = table[0][0] + table[0][1], second_row = table[1][0] + table[1][1];
     int32_t forward = table[0][0] + table[1][0], all = first_row + second_row;
     double log_observed = log_factorial(first_row) + log_factorial(second_row) + log_factorial(forward) +
@@ -58,19 +63,20 @@ static double rank_sum(Vote *votes, int32_t count, int (*compare)(const void *, 
     return variance > 0 ? (wins - references * alternates / 2) / sqrt(variance) : 0;
 }
 
-void annotate(Vote *votes, int32_t count, Site *site) {
-    int32_t informative = 0;
-    site->depth = count;
-    for (int32_t i = 0; i < count; i++) {
-        Vote vote = votes[i];
-        site->squared_mapq += vote.mapq * vote.mapq;
-        if (vote.allele == UNINFORMATIVE) continue;
-        site->allele_depths[vote.allele]++;
-        site->strands[vote.allele > 0][vote.is_reverse]++;
-        votes[informative++] = vote;
+void annotate(Arena *arena, const Evidence *evidence, Site *site) {
+    Vote *votes = NEW(arena, Vote, evidence->count);
+    int32_t count = 0;
+    site->depth = evidence->count;
+    for (const Observation *seen = evidence->observations; seen < evidence->observations + evidence->count; seen++) {
+        int allele = shown_allele(evidence, seen);
+        site->squared_mapq += seen->read->mapq * seen->read->mapq;
+        if (allele == UNINFORMATIVE) continue;
+        site->allele_depths[allele]++;
+        site->strands[allele > 0][seen->read->is_reverse]++;
+        votes[count++] = (Vote){allele, seen->from_end, seen->read->mapq};
     }
     site->fisher_strand = fisher_strand(site->strands);
     site->strand_odds_ratio = strand_odds_ratio(site->strands);
-    site->mapq_rank_sum = rank_sum(votes, informative, by_mapq);
-    site->position_rank_sum = rank_sum(votes, informative, by_position);
+    site->mapq_rank_sum = rank_sum(votes, count, by_mapq);
+    site->position_rank_sum = rank_sum(votes, count, by_position);
 }

@@ -68,14 +68,14 @@ static void add_words(Graph *graph, const uint8_t *bases, const uint8_t *qualiti
 
 /* The path ends in the reference word before `arrival`. That may lie before the departure, in a duplication. */
 static void report_path(Graph *graph, int32_t length, int32_t arrival, int32_t reads) {
-    const uint8_t *reference = graph->window->reference;
+    const uint8_t *reference = graph->window->pile->reference;
     Span replaced = {MIN(graph->departure, arrival) - graph->k, MAX(graph->departure, arrival)};
     int32_t before = graph->departure - replaced.start, after = replaced.end - arrival;
     uint8_t *bases = NEW(graph->sightings->arena, uint8_t, before + length + after);
     memcpy(bases, reference + replaced.start, before);
     memcpy(bases + before, graph->path, length);
     memcpy(bases + before + length, reference + arrival, after);
-    sight_differences(graph->sightings, reference, replaced, bases, before + length + after, reads);
+    sight_differences(graph->sightings, graph->window->pile, replaced, bases, before + length + after, reads);
     graph->paths++;
 }
 
@@ -87,14 +87,14 @@ static void explore(Graph *graph, uint64_t word, int32_t length, int32_t reads) 
         next[base] = find_node(graph, extended(graph, word, base));
         strongest = MAX(strongest, next[base]->reads);
     }
-    unsigned untried = length ? BASE_N : BASE_N & ~graph->window->reference[graph->departure];
+    unsigned untried = length ? BASE_N : BASE_N & ~graph->window->pile->reference[graph->departure];
     while (untried && length < MAX_PATH && graph->paths < MAX_PATHS && graph->steps < MAX_STEPS) {
         int best = __builtin_ctz(untried);
         for (int base = best + 1; base < 4; base++)
             if (untried >> base & 1 && next[base]->reads > next[best]->reads) best = base;
         untried &= ~(1u << best);
         Node *node = next[best];
-        if (node->reads < MIN_READS || node->reads * BRANCH_RATIO < strongest) return;
+        if (node->reads < MIN_READS || node->reads * BRANCH_RATIO < opposition(graph->window->pile, 1, strongest)) return;
         if (node->is_on_path) continue;
         graph->steps++;
         graph->path[length] = 1 << best;
@@ -116,13 +116,13 @@ static void assemble_with(Sightings *sightings, const Window *window, int k) {
     while (((size_t)1 << graph.slot_bits) <= words) graph.slot_bits++;
     graph.nodes = NEW(sightings->arena, Node, (size_t)1 << graph.slot_bits);
 
-    add_words(&graph, window->reference + bounds.start, NULL, bounds.end - bounds.start, bounds.start);
+    add_words(&graph, window->pile->reference + bounds.start, NULL, bounds.end - bounds.start, bounds.start);
     for (const Segment *segment = window->segments; segment < window->segments + window->segment_count; segment++)
         add_words(&graph, segment->bases, segment->read->qualities + segment->offset, segment->length, 0);
 
     uint64_t word = 0;
     for (graph.departure = bounds.start + 1; graph.departure < bounds.end; graph.departure++) {
-        word = extended(&graph, word, base_index(window->reference[graph.departure - 1]) & 3);
+        word = extended(&graph, word, base_index(window->pile->reference[graph.departure - 1]) & 3);
         if (find_node(&graph, word)->end == graph.departure) explore(&graph, word, 0, INT32_MAX);
     }
 }

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "assembly.h"
-#include "survey.h"
+#include "clips.h"
 
 enum {
     MIN_MISMATCH = PHRED(12),
@@ -13,6 +13,12 @@ enum {
     /* Either of these calls for assembly. */
     MIN_CLIPS = 2,
     MIN_CLUSTER = 4,
+
+    /* Variants cluster, so each one after a window's first is likelier by this. */
+    CLUSTERING = PHRED(6),
+    MIN_PRIOR = PHRED(6),
+    /* A repeat that has slipped on one haplotype has often slipped to another length on the other. */
+    SECOND_LENGTH = PHRED(8),
 };
 
 /* All sightings of one event. */
@@ -30,6 +36,7 @@ typedef struct {
 /* Returns whether the read has a telling clip in the window. */
 static bool sight_alignment(Sightings *sightings, const Window *window, const Segment *segment) {
     const Read *read = segment->read;
+    const uint8_t *reference = window->pile->reference;
     bool is_clipped = false;
     Event event = {0};
     FOR_EACH_STEP(step, read) {
@@ -37,14 +44,14 @@ static bool sight_alignment(Sightings *sightings, const Window *window, const Se
             Span span = aligned_within(read, step, window->bounds);
             for (int32_t at = span.start, offset = step.offset + at - step.position; at < span.end; at++, offset++) {
                 uint8_t base = read_base(read, offset);
-                if (base == window->reference[at] || !differs(base, window->reference[at])) continue;
-                make_snp(&event, window->reference, at, base, mismatch_costs[read->qualities[offset]]);
+                if (base == reference[at] || !differs(base, reference[at])) continue;
+                make_snp(&event, reference, at, base, window->pile->rates->mismatch_costs[read->qualities[offset]]);
                 if (event.error >= MIN_MISMATCH) add_sighting(sightings, &event, 1, false);
             }
         } else if (step.kind == INSERTED || step.kind == DELETED) {
-            if (indel_of_step(&event, window->reference, read, step)) add_sighting(sightings, &event, 1, false);
+            if (indel_of_step(&event, window->pile, read, step)) add_sighting(sightings, &event, 1, false);
         } else if (step.kind == CLIPPED && step.position >= window->core.start && step.position < window->core.end) {
-            is_clipped |= is_telling_clip(read, step);
+            is_clipped |= telling_bases(read, step) > 0;
         }
     }
     sightings->witness_count++;
@@ -86,7 +93,8 @@ static int32_t *measure_depths(Arena *arena, const Window *window) {
 }
 
 /* The events that deserve a place in a haplotype: the best MAX_EVENTS, in order. */
-static Tally *choose_events(Arena *arena, const Sightings *sightings, const int32_t *depths, int32_t *count) {
+static Tally *choose_events(Arena *arena, const Pile *pile, const Sightings *sightings, const int32_t *depths,
+                            int32_t *count) {
     const Sighting **sorted = NEW(arena, const Sighting *, sightings->count), **end = sorted;
     for (const Sighting *sighting = sightings->last; sighting; sighting = sighting->previous) *end++ = sighting;
     qsort(sorted, sightings->count, sizeof *sorted, by_event);
@@ -102,7 +110,7 @@ static Tally *choose_events(Arena *arena, const Sightings *sightings, const int3
             else aligned += evidence;
         }
         int32_t depth = depths[event->start - sightings->bounds.start];
-        int32_t merit = MAX(aligned, assembled) + ALLOWANCE - event->prior - PER_READ * depth;
+        int32_t merit = MAX(aligned, assembled) + ALLOWANCE - event->prior - opposition(pile, PER_READ, depth);
         if (merit >= 0) tallies[(*count)++] = (Tally){first, next - first, merit};
     }
     if (*count > MAX_EVENTS) {
@@ -141,10 +149,10 @@ Candidates *find_candidates(Arena *arena, const Window *window) {
     int32_t clips = 0;
     for (int32_t i = 0; i < window->segment_count; i++)
         clips += sight_alignment(&sightings, window, &window->segments[i]);
-    const Tally *tallies = choose_events(arena, &sightings, depths, &candidates->count);
+    const Tally *tallies = choose_events(arena, window->pile, &sightings, depths, &candidates->count);
     if (clips >= MIN_CLIPS || candidates->count >= MIN_CLUSTER) {
         assemble(&sightings, window);
-        tallies = choose_events(arena, &sightings, depths, &candidates->count);
+        tallies = choose_events(arena, window->pile, &sightings, depths, &candidates->count);
     }
     for (int32_t i = 0; i < candidates->count; i++) {
         candidates->events[i] = &(*tallies[i].first)->event;
@@ -156,4 +164,18 @@ Candidates *find_candidates(Arena *arena, const Window *window) {
     }
     choose_seeds(arena, candidates, tallies, sightings.witness_count);
     return candidates;
+}
+
+int32_t prior_of(const Candidates *candidates, EventSet events) {
+    int32_t cost = 0, least_likely = 0;
+    const Event *before = NULL;
+    FOR_EACH_EVENT(index, events) {
+        const Event *event = candidates->events[index];
+        int32_t prior = MAX(MIN_PRIOR, event->prior - CLUSTERING);
+        bool is_second_length = before && before->start == event->start && before->is_slip && event->is_slip;
+        cost += is_second_length ? MIN(prior, SECOND_LENGTH) : prior;
+        least_likely = MAX(least_likely, event->prior);
+        if (!is_snp(event)) before = event;
+    }
+    return events ? cost + least_likely - MAX(MIN_PRIOR, least_likely - CLUSTERING) : 0;
 }

@@ -24,3 +24,6 @@ typedef struct {
 
 /* From the reads' alignments and, where those are in doubt, from assembly. */
 Candidates *find_candidates(Arena *arena, const Window *window);
+
+/* The cost of a genome having all these events. */
+int32_t prior_of(const Candidates *candidates, EventSet events);

@@ -1,25 +1,30 @@
 #include "confidence.h"
 
+#include "clips.h"
 #include "event.h"
 
 enum {
     /* A read rules out an indel if it matches this far past the repeat that could hide one. */
     ANCHOR = 5,
     DELETED_BASE = PHRED(30),
+    /* Of a read being clipped where there is no variant. The variant may begin a little before the clip. */
+    CLIP = PHRED(20),
+    CLIP_LEAD = 8,
 };
 
 /* A Confidence, which one instruction can add to. */
 typedef int32_t Tally __attribute__((vector_size(sizeof(Confidence)), aligned(4), may_alias));
-enum { DEPTH, NO_COPY, ONE_COPY, TWO_COPIES };
+enum { DEPTH, NO_COPY, ONE_COPY, ALL_COPIES };
 
 /* What one read adds, by whether it shows the reference and by the cost of its being wrong. */
-static Tally observations[2][MAX_READ_EVIDENCE + 1];
+typedef Tally Observations[2][MAX_READ_EVIDENCE + 1];
 static const Tally ONLY_DEPTH = {1};
 
-void prepare_confidence(void) {
+static void tabulate(Observations observations, int ploidy) {
+    double share = 1.0 / ploidy;
     for (int32_t error = 0; error <= MAX_READ_EVIDENCE; error++) {
-        observations[false][error] = (Tally){1, error, mixed(0, error), 0};
-        observations[true][error] = (Tally){1, 0, mixed(0, error), error};
+        observations[false][error] = (Tally){1, error, cost_of(share + (1 - share) * chances[error]), 0};
+        observations[true][error] = (Tally){1, 0, cost_of(1 - share + share * chances[error]), error};
     }
 }
 
@@ -43,7 +48,10 @@ static int32_t anchored_end(const uint8_t *reference, const Read *read, Step ste
     return end;
 }
 
-static void add_bases(const uint8_t *reference, const Read *read, Step step, Span part, Tally *tally) {
+static void add_bases(const Pile *pile, const Observations observations, const Read *read, Step step, Span part,
+                      Tally *tally) {
+    const uint8_t *reference = pile->reference;
+    const int16_t *mismatch_costs = pile->rates->mismatch_costs;
     int32_t limit = evidence_limit(read);
     const Read own = *read; /* A copy, which the writes cannot touch. */
     for (int32_t at = part.start, offset = step.offset + at - step.position; at < part.end; at++, offset++) {
@@ -58,11 +66,22 @@ static void add_bases(const uint8_t *reference, const Read *read, Step step, Spa
     }
 }
 
-void measure_confidence(Arena *arena, const Pile *pile, Span span, Confidence *confidences) {
+/* The bases after which a clip, or a gap too long to call, may hide a variant. */
+static Span unexplained(const Read *read, Step step) {
+    int32_t at = step.position;
+    if (step.kind != CLIPPED) return at > read->insert_start && at < read->insert_end ? (Span){at - CLIP_LEAD, at} : (Span){0, 0};
+    int32_t length = MIN(telling_bases(read, step), MAX_INDEL);
+    if (!length) return (Span){0, 0};
+    return at == read->start ? (Span){at - length - 1, at + CLIP_LEAD} : (Span){at - CLIP_LEAD, at + length};
+}
+
+void measure_confidence(Arena *arena, const Pile *pile, Span span, int ploidy, Confidence *confidences) {
+    Observations observations;
+    tabulate(observations, ploidy);
     Place *places = NEW(arena, Place, pile->length);
     Tally *bases = (Tally *)confidences;
     Tally *indels = NEW(arena, Tally, span.end - span.start); /* Of one that begins after the base. */
-    describe_places(pile->reference, pile->length, places);
+    describe_places(pile->rates, pile->reference, pile->length, places);
 
     for (const Read *read = pile->reads; read < pile->reads + pile->read_count; read++) {
         const Read *mate = read->mate < 0 ? NULL : &pile->reads[read->mate];
@@ -70,16 +89,22 @@ void measure_confidence(Arena *arena, const Pile *pile, Span span, Confidence *c
         int32_t limit = evidence_limit(read);
         FOR_EACH_STEP(step, read) {
             Event event;
-            if ((step.kind == INSERTED || step.kind == DELETED) && indel_of_step(&event, pile->reference, read, step) &&
-                event.start > unseen.start && event.start <= unseen.end)
-                indels[event.start - 1 - span.start] += observations[false][MIN(event.error, limit)];
+            bool is_gap = step.kind == INSERTED || step.kind == DELETED;
+            if (is_gap && indel_of_step(&event, pile, read, step)) {
+                if (event.start > unseen.start && event.start <= unseen.end)
+                    indels[event.start - 1 - span.start] += observations[false][MIN(event.error, limit)];
+            } else if (is_gap || step.kind == CLIPPED) {
+                Span hidden = unexplained(read, step);
+                for (int32_t at = MAX(hidden.start, span.start); at < MIN(hidden.end, span.end); at++)
+                    indels[at - span.start] += observations[false][MIN(CLIP, limit)];
+            }
             Span part = aligned_within(read, step, unseen);
             if (part.start >= part.end) continue;
             if (step.kind == DELETED) {
                 for (int32_t at = part.start; at < part.end; at++)
                     bases[at - span.start] += observations[false][MIN(MIN(DELETED_BASE, places[at].opening), limit)];
             } else if (step.kind == ALIGNED) {
-                add_bases(pile->reference, read, step, part, &bases[part.start - span.start]);
+                add_bases(pile, observations, read, step, part, &bases[part.start - span.start]);
                 for (int32_t at = part.start, end = anchored_end(pile->reference, read, step, part); at < end; at++)
                     indels[at - span.start] += observations[true][MIN(places[at + 1].opening, limit)];
             }

@@ -6,11 +6,8 @@
 
 typedef struct {
     int32_t depth;
-    int32_t costs[3]; /* of no copy, one copy and two copies of any other allele */
+    int32_t costs[3]; /* of no copy, one copy and every copy being another allele */
 } Confidence;
 
-/* Call once, after `prepare_model`. */
-void prepare_confidence(void);
-
 /* Fills one zeroed entry for each position of `span`, which lies within the pile. */
-void measure_confidence(Arena *arena, const Pile *pile, Span span, Confidence *confidences);
+void measure_confidence(Arena *arena, const Pile *pile, Span span, int ploidy, Confidence *confidences);

@@ -26,8 +26,9 @@ static Cell *fill_cells(Arena *arena, const uint8_t *reference, int32_t columns,
     return cells;
 }
 
-void sight_differences(Sightings *sightings, const uint8_t *reference, Span replaced, const uint8_t *bases,
+void sight_differences(Sightings *sightings, const Pile *pile, Span replaced, const uint8_t *bases,
                        int32_t length, int32_t reads) {
+    const uint8_t *reference = pile->reference;
     /* Trimming the end first, and preferring a match on the way back, leaves each gap leftmost. */
     while (length && replaced.end > replaced.start && bases[length - 1] == reference[replaced.end - 1])
         length--, replaced.end--;
@@ -49,11 +50,11 @@ void sight_differences(Sightings *sightings, const uint8_t *reference, Span repl
         } else if (cell->best == cell->inserting) {
             while (cell[-gap * columns].best + OPENING + (gap - 1) * INSERTED_BASE != cell->best) gap++;
             i -= gap;
-            is_event = make_indel(&event, reference, replaced.start + j, gap, bases + i);
+            is_event = make_indel(&event, pile, replaced.start + j, gap, bases + i);
         } else {
             while (cell[-gap].best + OPENING + (gap - 1) * DELETED_BASE != cell->best) gap++;
             j -= gap;
-            is_event = make_indel(&event, reference, replaced.start + j, gap, NULL);
+            is_event = make_indel(&event, pile, replaced.start + j, gap, NULL);
         }
         if (is_event) add_sighting(sightings, &event, reads, true);
     }

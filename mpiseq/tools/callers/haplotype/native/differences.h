@@ -4,5 +4,5 @@
 #include "sightings.h"
 
 /* `bases` stand in the place of `replaced`. They become one more witness, which stands for `reads` reads. */
-void sight_differences(Sightings *sightings, const uint8_t *reference, Span replaced, const uint8_t *bases,
+void sight_differences(Sightings *sightings, const Pile *pile, Span replaced, const uint8_t *bases,
                        int32_t length, int32_t reads);

@@ -3,7 +3,7 @@
 void make_snp(Event *event, const uint8_t *reference, int32_t start, uint8_t base, int error) {
     event->start = start;
     event->deleted = event->inserted = 1;
-    event->slide = 0;
+    event->slide = event->period = 0;
     event->is_slip = false;
     event->prior = snp_prior(reference + start, base);
     event->error = error;
@@ -16,7 +16,8 @@ static int32_t shortest_period(const uint8_t *bases, int32_t length) {
     return period;
 }
 
-bool make_indel(Event *event, const uint8_t *reference, int32_t start, int32_t length, const uint8_t *bases) {
+bool make_indel(Event *event, const Pile *pile, int32_t start, int32_t length, const uint8_t *bases) {
+    const uint8_t *reference = pile->reference;
     bool is_insertion = bases != NULL;
     if (length > MAX_INDEL || reference[start - 1] == BASE_N) return false;
     if (!is_insertion) bases = reference + start;
@@ -36,21 +37,22 @@ bool make_indel(Event *event, const uint8_t *reference, int32_t start, int32_t l
     event->deleted = deleted;
     event->inserted = length - deleted;
     event->slide = left + right;
+    event->period = period;
     event->prior = indel_prior(length, event->is_slip, period, repeat_length);
-    event->error = event->is_slip ? slip_cost(period, repeat_length) + GAP_EXTENSION * (length / period - 1)
-                                  : GAP_OPENING + GAP_EXTENSION * (length - 1);
+    event->error = event->is_slip ? slip_cost(pile->rates, period, repeat_length) + GAP_EXTENSION * (length / period - 1)
+                                  : pile->rates->gap_opening + GAP_EXTENSION * (length - 1);
     for (int32_t i = 0; i < event->inserted; i++) event->bases[(i + left) % length] = bases[i];
     return true;
 }
 
-bool indel_of_step(Event *event, const uint8_t *reference, const Read *read, Step step) {
+bool indel_of_step(Event *event, const Pile *pile, const Read *read, Step step) {
     uint8_t bases[MAX_INDEL];
     bool is_inside = step.position > MAX(read->start, read->insert_start) &&
                      step.position < MIN(read->end, read->insert_end);
     if (!is_inside || step.length > MAX_INDEL) return false;
-    if (step.kind == DELETED) return make_indel(event, reference, step.position, step.length, NULL);
+    if (step.kind == DELETED) return make_indel(event, pile, step.position, step.length, NULL);
     for (int32_t i = 0; i < step.length; i++) bases[i] = read_base(read, step.offset + i);
-    return make_indel(event, reference, step.position, step.length, bases);
+    return make_indel(event, pile, step.position, step.length, bases);
 }
 
 int compare_events(const Event *a, const Event *b) {

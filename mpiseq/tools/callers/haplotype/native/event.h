@@ -7,6 +7,7 @@ typedef struct {
     int32_t start;
     int32_t deleted, inserted; /* A SNP has one of each. */
     int32_t slide;             /* how much further right an indel could be written */
+    int32_t period;            /* of an indel's own bases */
     int32_t prior;
     int32_t error; /* the cost of a read showing it by mistake */
     bool is_slip;  /* whole units of a repeat */
@@ -23,10 +24,10 @@ static inline Span written_span(const Event *event) {
 void make_snp(Event *event, const uint8_t *reference, int32_t start, uint8_t base, int error);
 
 /* A left-aligned insertion of `bases`, or a deletion if that is NULL. False if it is beyond what can be called. */
-bool make_indel(Event *event, const uint8_t *reference, int32_t start, int32_t length, const uint8_t *bases);
+bool make_indel(Event *event, const Pile *pile, int32_t start, int32_t length, const uint8_t *bases);
 
 /* The same for a step that inserts or deletes. */
-bool indel_of_step(Event *event, const uint8_t *reference, const Read *read, Step step);
+bool indel_of_step(Event *event, const Pile *pile, const Read *read, Step step);
 
 /* By position, with an insertion before whatever begins at its place. */
 int compare_events(const Event *a, const Event *b);

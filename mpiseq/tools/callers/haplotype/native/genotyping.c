@@ -1,159 +1,182 @@
 #include "genotyping.h"
 
 #include "annotations.h"
+#include "artefacts.h"
+#include "genotypes.h"
 
-/* A fragment counts for an allele if all others are less likely by this. */
-enum { INFORMATIVE = PHRED(2), OTHER_ALLELE = -1 };
+enum {
+    /* Of a minor allele having its share and no other. */
+    SHARE_PRIOR = PHRED(5),
+    /* Unlike a genotype's alleles, minor ones have no line unless they are this sure. */
+    MIN_MINOR_QUALITY = PHRED(20),
+};
 
-/* Called events whose VCF lines would overlap. */
+/* What is held of a locus so far. */
 typedef struct {
-    Span span;
-    EventSet touching; /* all candidates that lie in the span, called or not */
-    EventSet alleles[MAX_ALLELES];
-    int32_t allele_count;
-} Locus;
+    const Explanation *explanation;
+    Locus locus;
+    Evidence evidence;
+    Genotypes genotypes;
+    Genotype *genotype;
+    Shares shares;               /* the genotype's, or with a minimum fraction those that fit best */
+    bool is_listed[MAX_ALLELES]; /* The reference always is. */
+    int32_t unlisted_costs;      /* of the genotypes with an allele that the locus lacks */
+} Verdict;
 
-static int allele_of(const Locus *locus, const Haplotype *haplotype) {
-    for (int allele = 0; allele < locus->allele_count; allele++)
-        if ((haplotype->events & locus->touching) == locus->alleles[allele]) return allele;
-    return OTHER_ALLELE;
+static int32_t prior_of_minor(const Verdict *verdict, int allele) {
+    return prior_of(verdict->explanation->candidates, verdict->locus.alleles[allele]) + SHARE_PRIOR;
 }
 
-/* Takes the first locus out of `called`. */
-static Locus take_locus(const Explanation *explanation, EventSet *called) {
-    const Candidates *candidates = explanation->candidates;
-    Locus locus = {.span = written_span(candidates->events[__builtin_ctzll(*called)]), .allele_count = 1};
-    for (EventSet before = ~locus.touching; before != locus.touching;) {
-        before = locus.touching;
-        for (int32_t event = 0; event < candidates->count; event++) {
-            Span span = written_span(candidates->events[event]);
-            if (span.start >= locus.span.end || span.end <= locus.span.start) continue;
-            locus.touching |= ONLY(event);
-            if (*called & ONLY(event))
-                locus.span = (Span){MIN(span.start, locus.span.start), MAX(span.end, locus.span.end)};
-        }
-    }
-    *called &= ~locus.touching;
-    EventSet first = explanation->haplotypes[explanation->best.first].events & locus.touching;
-    EventSet second = explanation->haplotypes[explanation->best.second].events & locus.touching;
-    if (MIN(first, second) && first != second) locus.alleles[locus.allele_count++] = MIN(first, second);
-    locus.alleles[locus.allele_count++] = MAX(first, second);
-    return locus;
+static int count_listed(const Verdict *verdict) {
+    int count = 0;
+    for (int allele = 0; allele < MAX_ALLELES; allele++) count += verdict->is_listed[allele];
+    return count;
 }
 
-static bool all_alleles_share(const Site *site, bool last) {
-    for (int allele = 0; allele < site->allele_count; allele++) {
-        int32_t length = site->allele_lengths[allele];
-        uint8_t reference = site->alleles[0][last ? site->allele_lengths[0] - 1 : 0];
-        if (length < 2 || site->alleles[allele][last ? length - 1 : 0] != reference) return false;
+/* Lists the alleles that surely have the minimum fraction. Returns the cost of the surest being absent. */
+static int32_t list_minor_alleles(Verdict *verdict) {
+    const Evidence *evidence = &verdict->evidence;
+    for (int allele = 0; allele < evidence->allele_count; allele++) verdict->shares.of[allele] = 1.0 / evidence->allele_count;
+    Shares shares = verdict->shares = fit_shares(evidence, verdict->shares);
+    int32_t cost = cost_given(evidence, shares), surest = 0;
+    for (int allele = 1; allele < evidence->allele_count; allele++) {
+        Shares others = fit_shares(evidence, with_share(shares, allele, 0));
+        int32_t quality = cost_given(evidence, others) - cost - prior_of_minor(verdict, allele);
+        verdict->is_listed[allele] = shares.of[allele] >= verdict->explanation->goal.min_fraction && quality >= MIN_MINOR_QUALITY;
+        if (verdict->is_listed[allele]) surest = MAX(surest, quality);
     }
-    return true;
+    return surest;
 }
 
-/* Returns false if two alleles are the same bases, as when events cancel. */
-static bool spell_alleles(Arena *results, const Explanation *explanation, const Locus *locus, Site *site) {
-    site->start = locus->span.start;
-    site->allele_count = locus->allele_count;
-    for (int allele = 0; allele < locus->allele_count; allele++) {
-        int32_t capacity = locus->span.end - locus->span.start;
-        FOR_EACH_EVENT(event, locus->alleles[allele]) capacity += explanation->candidates->events[event]->inserted;
-        uint8_t *bases = NEW(results, uint8_t, capacity);
-        int32_t length = spell(explanation, locus->alleles[allele], locus->span, bases, capacity);
-        for (int other = 0; other < allele; other++)
-            if (length == site->allele_lengths[other] && !memcmp(bases, site->alleles[other], length)) return false;
-        site->alleles[allele] = bases;
-        site->allele_lengths[allele] = length;
-    }
-    while (all_alleles_share(site, true))
-        for (int allele = 0; allele < site->allele_count; allele++) site->allele_lengths[allele]--;
-    for (; all_alleles_share(site, false); site->start++)
-        for (int allele = 0; allele < site->allele_count; allele++)
-            site->alleles[allele]++, site->allele_lengths[allele]--;
-    return true;
+static int32_t cost_of_others(const Verdict *verdict) {
+    int32_t cost = verdict->unlisted_costs;
+    for (int32_t i = 0; i < verdict->genotypes.count; i++)
+        if (&verdict->genotypes.each[i] != verdict->genotype) cost = either(cost, verdict->genotypes.each[i].cost);
+    return cost;
 }
 
-/* Sums the posterior over all genotypes of haplotypes, by what they say of this locus. */
-static void weigh_genotype(const Explanation *explanation, const int *alleles, Site *site) {
-    int first = alleles[explanation->best.first], second = alleles[explanation->best.second];
-    int32_t all = IMPOSSIBLE, no_variant = IMPOSSIBLE, wrong = IMPOSSIBLE;
-    for (int32_t i = 0; i < explanation->genotype_count; i++) {
-        Genotype genotype = explanation->genotypes[i];
-        int a = alleles[genotype.first], b = alleles[genotype.second];
-        all = either(all, genotype.cost);
-        if (a == 0 && b == 0) no_variant = either(no_variant, genotype.cost);
-        if (MIN(a, b) != MIN(first, second) || MAX(a, b) != MAX(first, second)) wrong = either(wrong, genotype.cost);
+static void choose_genotype(Verdict *verdict, Site *site) {
+    const Explanation *explanation = verdict->explanation;
+    const Locus *locus = &verdict->locus;
+    Genotypes *genotypes = &verdict->genotypes;
+    if (explanation->goal.min_fraction) site->quality = list_minor_alleles(verdict);
+    if (is_mixture(explanation->goal)) {
+        weigh_by_evidence(explanation, locus, &verdict->evidence, verdict->is_listed, genotypes);
+        verdict->genotype = best_genotype(genotypes, (bool[MAX_ALLELES]){true, true, true, true});
+    } else {
+        weigh_by_pairs(explanation, locus, genotypes);
+        /* Not each site's own best, as the sites of a window must add up to two haplotypes. */
+        verdict->genotype = genotype_of_pair(locus, genotypes, explanation->chosen[0], explanation->chosen[1]);
+        for (const Pair *pair = explanation->pairs; pair < explanation->pairs + explanation->pair_count; pair++)
+            if (!genotype_of_pair(locus, genotypes, pair->first, pair->second))
+                verdict->unlisted_costs = either(verdict->unlisted_costs, pair->cost);
     }
-    site->genotype[0] = MIN(first, second);
-    site->genotype[1] = MAX(first, second);
-    site->quality = MAX(0, no_variant - all);
-    site->genotype_quality = MAX(0, wrong - all);
+    int32_t all = either(verdict->genotype->cost, cost_of_others(verdict));
+    if (!site->quality) site->quality = MAX(0, genotypes->each[0].cost - all);
+    if (!explanation->goal.min_fraction) verdict->shares = shares_of(genotypes, verdict->genotype);
+    for (int allele = 1; allele < locus->allele_count; allele++) {
+        verdict->is_listed[allele] |= verdict->genotype->copies[allele] > 0;
+        if (!verdict->is_listed[allele]) verdict->shares = with_share(verdict->shares, allele, 0);
+    }
 }
 
-/* Adds a fragment to the likelihoods, and returns the allele that it shows. */
-static int add_fragment(const Explanation *explanation, const int *alleles, int32_t fragment, Site *site) {
-    int32_t costs[MAX_ALLELES] = {IMPOSSIBLE, IMPOSSIBLE, IMPOSSIBLE, IMPOSSIBLE};
-    for (int32_t i = 0; i < explanation->count; i++)
-        if (alleles[i] != OTHER_ALLELE)
-            costs[alleles[i]] = MIN(costs[alleles[i]], explanation->haplotypes[i].fragment_costs[fragment]);
-
-    /* As in GATK, an allele that was not seen fits as well as the runner-up. */
-    int best = 0, any_other = site->allele_count;
-    for (int allele = 1; allele < any_other; allele++) {
-        costs[any_other] = MIN(costs[any_other], MAX(costs[allele], costs[best]));
-        if (costs[allele] < costs[best]) best = allele;
+/* An artefact makes the genotype without the allele likelier. If it wins, the allele goes, or the only ALT is filtered. */
+static void test_allele(Arena *arena, Verdict *verdict, int allele, Site *site) {
+    bool is_other[MAX_ALLELES], is_only_alt = allele && count_listed(verdict) == 2;
+    for (int other = 0; other < MAX_ALLELES; other++) is_other[other] = verdict->is_listed[other] && other != allele;
+    Genotype *genotype = verdict->genotype, *without = best_genotype(&verdict->genotypes, is_other);
+    int32_t prior = verdict->explanation->goal.min_fraction ? prior_of_minor(verdict, allele) : genotype->prior - without->prior;
+    Doubt doubt = doubt_allele(arena, &verdict->evidence, verdict->explanation->window->pile->rates, verdict->shares, allele, prior);
+    bool is_artefact = doubt.cost < 0;
+    if (allele && (is_only_alt || !is_artefact))
+        site->artefact_quality = MIN(site->artefact_quality, doubt.cost - either(doubt.cost, 0));
+    if (is_artefact && is_only_alt) {
+        site->artefact = doubt.likeliest;
+        return;
     }
-    int32_t *likelihood = site->likelihoods;
-    for (int b = 0; b <= any_other; b++)
-        for (int a = explanation->ploidy == 1 ? b : 0; a <= b; a++) *likelihood++ += mixed(costs[a], costs[b]);
-    return costs[any_other] - costs[best] >= INFORMATIVE ? best : UNINFORMATIVE;
+    if (genotype->copies[allele]) {
+        int32_t gain = without->cost - either(without->cost, genotype->cost + doubt.cost);
+        without->cost -= gain;
+        if (is_artefact) without->likelihood -= gain, verdict->genotype = without;
+    }
+    if (is_artefact) {
+        verdict->is_listed[allele] = !allele;
+        verdict->shares = with_share(verdict->shares, allele, 0);
+    }
 }
 
-/* Each fragment's read at the locus, or NULL. Where both mates are there, the one with the better base speaks. */
-static const Read **choose_reads(Arena *arena, const Window *window, Span span) {
-    const Read **reads = NEW(arena, const Read *, window->fragment_count);
-    uint8_t *qualities = NEW(arena, uint8_t, window->fragment_count);
-    for (const Segment *segment = window->segments; segment < window->segments + window->segment_count; segment++) {
-        const Read *read = segment->read;
-        int32_t first = offset_at(read, span.start), end = offset_at(read, span.end);
-        bool is_inside = read->start <= span.start && span.end <= read->end;
-        if (!is_inside && MAX(first, segment->offset) >= MIN(end, segment->offset + segment->length)) continue;
-        uint8_t quality = read->qualities[MIN(first, read->length - 1)];
-        bool wins_tie = (read->start - span.start) & 1; /* arbitrary, so that neither strand is favoured */
-        if (reads[segment->fragment] && quality + wins_tie <= qualities[segment->fragment]) continue;
-        reads[segment->fragment] = read;
-        qualities[segment->fragment] = quality;
+/* The rarest allele first. The commonest needs no test, unless it is the only ALT beside the reference. */
+static void test_alleles(Arena *arena, Verdict *verdict, Site *site) {
+    Shares seen = fit_shares(&verdict->evidence, verdict->shares);
+    int order[MAX_ALLELES], count = 0;
+    for (int allele = 0; allele < MAX_ALLELES; allele++) {
+        if (!verdict->shares.of[allele]) continue;
+        int place = count++;
+        for (; place && seen.of[order[place - 1]] > seen.of[allele]; place--) order[place] = order[place - 1];
+        order[place] = allele;
     }
-    return reads;
+    site->artefact_quality = IMPOSSIBLE;
+    for (int i = 0; i < count && !site->artefact; i++) {
+        bool is_against_reference = order[i] && verdict->shares.of[0] && count_listed(verdict) == 2;
+        if (i < count - 1 || is_against_reference) test_allele(arena, verdict, order[i], site);
+    }
 }
 
-static void weigh_reads(Arena *arena, const Explanation *explanation, const int *alleles, Span span, Site *site) {
-    const Window *window = explanation->window;
-    const Read **reads = choose_reads(arena, window, span);
-    Vote *votes = NEW(arena, Vote, window->fragment_count);
-    int32_t count = 0;
-    for (int32_t fragment = 0; fragment < window->fragment_count; fragment++) {
-        const Read *read = reads[fragment];
-        if (!read) continue;
-        int32_t offset = offset_at(read, span.start), from_end = MAX(0, MIN(offset, read->length - 1 - offset));
-        int allele = add_fragment(explanation, alleles, fragment, site);
-        votes[count++] = (Vote){allele, from_end, read->mapq, read->is_reverse};
+/* The evidence is that of the listed alleles by now. */
+static void write_likelihoods(Arena *arena, const Verdict *verdict, Arena *results, Site *site) {
+    const Genotypes *known = &verdict->genotypes;
+    Genotypes listed = list_genotypes(arena, known->ploidy, site->allele_count + 1);
+    site->likelihoods = NEW(results, int32_t, listed.count);
+    int32_t called_cost = 0;
+    for (const Genotype *genotype = known->each; genotype < known->each + known->count; genotype++) {
+        if (!has_only(genotype, verdict->is_listed)) continue;
+        if (genotype == verdict->genotype)
+            called_cost = cost_given(&verdict->evidence, shares_of(&listed, &listed.each[site->likelihood_count]));
+        site->likelihoods[site->likelihood_count++] = genotype->likelihood;
     }
-    annotate(votes, count, site);
+    while (site->likelihood_count < listed.count) {
+        int32_t cost = cost_given(&verdict->evidence, shares_of(&listed, &listed.each[site->likelihood_count]));
+        site->likelihoods[site->likelihood_count++] = verdict->genotype->likelihood + MAX(0, cost - called_cost);
+    }
+}
+
+static void write_leanings(const Evidence *evidence, Arena *results, Site *site) {
+    site->leanings = NEW(results, Leaning, evidence->count);
+    for (const Observation *seen = evidence->observations; seen < evidence->observations + evidence->count; seen++) {
+        int32_t leaning = seen->costs[site->genotype[0]] - seen->costs[site->genotype[1]];
+        if (leaning) site->leanings[site->leaning_count++] = (Leaning){seen->read->molecule, leaning};
+    }
+}
+
+static void write_site(Arena *arena, Verdict *verdict, Arena *results, Site *site) {
+    int32_t others = cost_of_others(verdict), copies = 0;
+    site->genotype_quality = MAX(0, others - either(others, verdict->genotype->cost));
+    for (int allele = 0, number = 0; allele < MAX_ALLELES; number += verdict->is_listed[allele++]) {
+        if (verdict->is_listed[allele]) site->shares[number] = verdict->shares.of[allele];
+        for (int copy = 0; copy < verdict->genotype->copies[allele]; copy++) site->genotype[copies++] = number;
+    }
+    list_alleles(&verdict->evidence, verdict->is_listed);
+    write_likelihoods(arena, verdict, results, site);
+    annotate(arena, &verdict->evidence, site);
+    if (copies == 2 && site->genotype[0] != site->genotype[1]) write_leanings(&verdict->evidence, results, site);
 }
 
 Site **add_sites(Arena *arena, const Explanation *explanation, Arena *results, Site **last) {
-    const Haplotype *haplotypes = explanation->haplotypes;
     Span core = explanation->window->core;
-    EventSet called = haplotypes[explanation->best.first].events | haplotypes[explanation->best.second].events;
+    EventSet called = 0;
+    for (int32_t i = 0; i < explanation->chosen_count; i++) called |= explanation->haplotypes[explanation->chosen[i]].events;
     while (called) {
-        Locus locus = take_locus(explanation, &called);
+        Verdict verdict = {explanation, take_locus(explanation, &called), .is_listed = {true}, .unlisted_costs = IMPOSSIBLE};
+        if (verdict.locus.allele_count < 2) continue;
+        verdict.evidence = gather_evidence(arena, explanation, &verdict.locus);
+        verdict.genotypes = list_genotypes(arena, explanation->goal.ploidy, verdict.locus.allele_count);
         Site *site = NEW(results, Site, 1);
-        if (!spell_alleles(results, explanation, &locus, site)) continue;
+        choose_genotype(&verdict, site);
+        if (count_listed(&verdict) < 2) continue;
+        test_alleles(arena, &verdict, site);
+        if (!spell_alleles(results, explanation, &verdict.locus, verdict.is_listed, site)) continue;
         if (site->start < core.start || site->start >= core.end) continue;
-        int alleles[MAX_HAPLOTYPES];
-        for (int32_t i = 0; i < explanation->count; i++) alleles[i] = allele_of(&locus, &haplotypes[i]);
-        weigh_genotype(explanation, alleles, site);
-        weigh_reads(arena, explanation, alleles, locus.span, site);
+        write_site(arena, &verdict, results, site);
         *last = site;
         last = &site->next;
     }

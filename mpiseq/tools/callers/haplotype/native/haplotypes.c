@@ -1,16 +1,13 @@
 #include "haplotypes.h"
 
+#include "mixture.h"
+
 enum {
     /* The band reaches this far beyond the candidates' own gaps. */
     SPARE_REACH = 4,
     MAX_ROUNDS = 12,
     /* A site is homozygous half as often as it is heterozygous. */
     HOMOZYGOUS = PHRED(3),
-    /* Variants cluster, so each one after a window's first is likelier by this. */
-    CLUSTERING = PHRED(6),
-    MIN_PRIOR = PHRED(6),
-    /* A repeat that has slipped on one haplotype has often slipped to another length on the other. */
-    SECOND_LENGTH = PHRED(8),
 };
 
 typedef struct {
@@ -23,7 +20,7 @@ typedef struct {
 } Search;
 
 int32_t spell(const Explanation *explanation, EventSet events, Span span, uint8_t *bases, int32_t capacity) {
-    const uint8_t *reference = explanation->window->reference;
+    const uint8_t *reference = explanation->window->pile->reference;
     int32_t at = span.start, length = 0;
     FOR_EACH_EVENT(index, events) {
         const Event *event = explanation->candidates->events[index];
@@ -33,20 +30,6 @@ int32_t spell(const Explanation *explanation, EventSet events, Span span, uint8_
     }
     while (at < span.end && length < capacity) bases[length++] = reference[at++];
     return length;
-}
-
-static int32_t prior_of(const Candidates *candidates, EventSet events) {
-    int32_t cost = 0, least_likely = 0;
-    const Event *before = NULL;
-    FOR_EACH_EVENT(index, events) {
-        const Event *event = candidates->events[index];
-        int32_t prior = MAX(MIN_PRIOR, event->prior - CLUSTERING);
-        bool is_second_length = before && before->start == event->start && before->is_slip && event->is_slip;
-        cost += is_second_length ? MIN(prior, SECOND_LENGTH) : prior;
-        least_likely = MAX(least_likely, event->prior);
-        if (!is_snp(event)) before = event;
-    }
-    return events ? cost + least_likely - MAX(MIN_PRIOR, least_likely - CLUSTERING) : 0;
 }
 
 /* Wide enough for the two longest indels, and for all insertions or all deletions, on one haplotype. */
@@ -71,7 +54,7 @@ static Search start_search(Arena *arena, Explanation *explanation, bool uses_avx
     const Segment *segments = window->segments;
     int32_t count = window->segment_count, rows = window->bounds.end - window->bounds.start;
     for (int32_t i = 0; i < count; i++) rows = MAX(rows, segments[i].row + segments[i].length);
-    PairHmm hmm = new_pair_hmm(arena, count, rows, choose_reach(explanation->candidates), uses_avx2);
+    PairHmm hmm = new_pair_hmm(arena, window->pile->rates, count, rows, choose_reach(explanation->candidates), uses_avx2);
     int16_t *lowest_costs = NEW(arena, int16_t, count);
     for (int32_t i = 0; i < count; i++) {
         const Segment *segment = &segments[i];
@@ -107,7 +90,7 @@ static bool consider(Search *search, EventSet events) {
     *haplotype = (Haplotype){events, search->bases, NEW(search->arena, int16_t, LANES * search->hmm.batch_count),
                              NEW(search->arena, int16_t, window->fragment_count)};
     search->bases = NEW(search->arena, uint8_t, length);
-    describe_places(haplotype->bases, length, search->places);
+    describe_places(window->pile->rates, haplotype->bases, length, search->places);
     score_reads(&search->hmm, search->places, haplotype->segment_costs);
     for (int32_t i = 0; i < window->segment_count; i++)
         search->lowest_costs[i] = MIN(search->lowest_costs[i], haplotype->segment_costs[i]);
@@ -125,54 +108,65 @@ static void weigh_fragments(const Search *search, Haplotype *haplotype) {
     }
 }
 
-static int32_t genotype_cost(const Explanation *explanation, const Haplotype *first, const Haplotype *second) {
-    int32_t cost = prior_of(explanation->candidates, first->events | second->events);
-    if (explanation->ploidy == 2 && first->events & second->events) cost += HOMOZYGOUS;
+int32_t prior_of_pair(const Explanation *explanation, EventSet first, EventSet second) {
+    bool is_homozygous = explanation->goal.ploidy == 2 && first & second;
+    return prior_of(explanation->candidates, first | second) + HOMOZYGOUS * is_homozygous;
+}
+
+static int32_t cost_of_pair(const Explanation *explanation, const Haplotype *first, const Haplotype *second) {
+    int32_t cost = prior_of_pair(explanation, first->events, second->events);
     for (int32_t i = 0; i < explanation->window->fragment_count; i++)
         cost += mixed(first->fragment_costs[i], second->fragment_costs[i]);
     return cost;
 }
 
-static void weigh_genotypes(const Search *search) {
-    Explanation *explanation = search->explanation;
-    Haplotype *haplotypes = explanation->haplotypes;
-    explanation->genotypes = NEW(search->arena, Genotype, explanation->count * (explanation->count + 1) / 2);
-    explanation->genotype_count = 0;
-    explanation->best.cost = IMPOSSIBLE;
+static void choose_pair(Arena *arena, Explanation *explanation) {
+    const Haplotype *haplotypes = explanation->haplotypes;
+    Pair best = {.cost = IMPOSSIBLE};
+    explanation->pairs = NEW(arena, Pair, explanation->count * (explanation->count + 1) / 2);
+    explanation->pair_count = 0;
     for (int32_t second = 0; second < explanation->count; second++) {
-        weigh_fragments(search, &haplotypes[second]);
-        for (int32_t first = explanation->ploidy == 1 ? second : 0; first <= second; first++) {
-            Genotype genotype = {first, second, genotype_cost(explanation, &haplotypes[first], &haplotypes[second])};
-            explanation->genotypes[explanation->genotype_count++] = genotype;
-            if (genotype.cost < explanation->best.cost) explanation->best = genotype;
+        for (int32_t first = explanation->goal.ploidy == 1 ? second : 0; first <= second; first++) {
+            Pair pair = {first, second, cost_of_pair(explanation, &haplotypes[first], &haplotypes[second])};
+            explanation->pairs[explanation->pair_count++] = pair;
+            if (pair.cost < best.cost) best = pair;
         }
     }
+    explanation->chosen[0] = best.first;
+    explanation->chosen[1] = best.second;
+    explanation->chosen_count = 2;
 }
 
-/* Tries each event's presence or absence on each of the best haplotypes. Returns whether any of that was new. */
+static void choose(const Search *search) {
+    Explanation *explanation = search->explanation;
+    for (int32_t i = 0; i < explanation->count; i++) weigh_fragments(search, &explanation->haplotypes[i]);
+    (is_mixture(explanation->goal) ? choose_mixture : choose_pair)(search->arena, explanation);
+}
+
+/* Tries each event's presence or absence on each of the chosen haplotypes. Returns whether any of that was new. */
 static bool consider_neighbours(Search *search) {
     const Explanation *explanation = search->explanation;
     const Candidates *candidates = explanation->candidates;
-    EventSet best[] = {explanation->haplotypes[explanation->best.first].events,
-                       explanation->haplotypes[explanation->best.second].events};
     bool is_new = false;
-    for (int32_t event = 0; event < candidates->count; event++)
-        for (int side = 0; side < 2; side++)
-            is_new |= consider(search, (best[side] ^ ONLY(event)) & ~candidates->clashes[event]);
+    for (int32_t i = 0; i < explanation->chosen_count; i++) {
+        EventSet events = explanation->haplotypes[explanation->chosen[i]].events;
+        for (int32_t event = 0; event < candidates->count; event++)
+            is_new |= consider(search, (events ^ ONLY(event)) & ~candidates->clashes[event]);
+    }
     return is_new;
 }
 
 /* Climbs from the combinations that were seen, one event at a time, so it never lists all combinations. */
-Explanation *explain_reads(Arena *arena, const Window *window, const Candidates *candidates, int ploidy,
+Explanation *explain_reads(Arena *arena, const Window *window, const Candidates *candidates, Goal goal,
                            bool uses_avx2) {
     Explanation *explanation = NEW(arena, Explanation, 1);
     explanation->window = window;
     explanation->candidates = candidates;
-    explanation->ploidy = ploidy;
+    explanation->goal = goal;
     Search search = start_search(arena, explanation, uses_avx2);
     consider(&search, 0);
     for (int32_t i = 0; i < candidates->seed_count; i++) consider(&search, candidates->seeds[i]);
-    weigh_genotypes(&search);
-    for (int round = 0; round < MAX_ROUNDS && consider_neighbours(&search); round++) weigh_genotypes(&search);
+    choose(&search);
+    for (int round = 0; round < MAX_ROUNDS && consider_neighbours(&search); round++) choose(&search);
     return explanation;
 }

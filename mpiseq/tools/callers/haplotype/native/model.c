@@ -1,13 +1,6 @@
 #include "model.h"
 
-#include <math.h>
-
 enum {
-    /* Illumina marks the hopeless end of a read with qualities below this. */
-    MIN_QUALITY = 7,
-    MAX_QUALITY = 40,
-    UNKNOWN_QUALITY = 25,
-
     HOMOPOLYMER_SLOPE = PHRED(3.3),
     HOMOPOLYMER_FLOOR = PHRED(9),
     REPEAT_START = PHRED(42),
@@ -24,30 +17,18 @@ enum {
     MAX_LENGTH_PRIOR = PHRED(10),
 };
 
-int16_t mismatch_costs[256];
 int16_t sum_gains[NEGLIGIBLE + 1];
+double chances[MAX_READ_EVIDENCE + 1];
 
 void prepare_model(void) {
-    for (int stated = MIN_QUALITY; stated < 256; stated++) {
-        double error = pow(10, (stated == 255 ? UNKNOWN_QUALITY : MIN(stated, MAX_QUALITY)) / -10.0);
-        mismatch_costs[stated] = lround(100 * log10((1 - error) / (error / 3)));
-    }
+    for (int cost = 0; cost <= MAX_READ_EVIDENCE; cost++) chances[cost] = chance_of(cost);
     for (int gap = 0; gap <= NEGLIGIBLE; gap++) sum_gains[gap] = lround(100 * log10(1 + pow(10, gap / -100.0)));
 }
 
-int slip_cost(int period, int32_t length) {
-    if (period > MAX_PERIOD || length < MAX(4, 2 * period + 1)) return GAP_OPENING;
+int usual_slip_cost(int period, int32_t length) {
+    if (!is_repeat(period, length)) return GAP_OPENING;
     if (period == 1) return MAX(HOMOPOLYMER_FLOOR, GAP_OPENING - HOMOPOLYMER_SLOPE * (length - 3));
     return MAX(REPEAT_FLOOR, REPEAT_START - REPEAT_SLOPE * length / period);
-}
-
-static void mark_repeat(const uint8_t *sequence, Span repeat, int period, Place *places) {
-    int slip = slip_cost(period, repeat.end - repeat.start);
-    int extension = FURTHER_SLIP / period, opening = slip - extension * (period - 1), unit = 0;
-    if (slip == GAP_OPENING) return;
-    for (int i = 0; i < period; i++) unit |= sequence[repeat.start + i];
-    for (int32_t i = repeat.start; i < repeat.end; i++)
-        if (opening < places[i].opening) places[i] = (Place){sequence[i], opening, extension, unit};
 }
 
 static bool has_shorter_period(const uint8_t *unit, int period) {
@@ -71,16 +52,29 @@ static inline int32_t unrepeated(const uint8_t *sequence, int32_t start, int32_t
     return at - start;
 }
 
-void describe_places(const uint8_t *sequence, int32_t length, Place *places) {
-    for (int32_t i = 0; i < length; i++) places[i] = (Place){sequence[i], GAP_OPENING, GAP_EXTENSION, BASE_N};
-    for (int period = 1; period <= MAX_PERIOD; period++) {
+bool next_repeat(const uint8_t *sequence, int32_t length, Repeat *repeat) {
+    int32_t start = repeat->period ? repeat->span.end - repeat->period + 1 : 0;
+    for (int period = MAX(1, repeat->period); period <= MAX_PERIOD; period++, start = 0) {
         int shortest_run = MAX(3, period + 1);
-        for (int32_t start = 0, run; start + period < length; start += run + 1) {
+        for (int32_t run; start + period < length; start += run + 1) {
             start += unrepeated(sequence, start, length, period, shortest_run);
             for (run = 0; start + run + period < length && sequence[start + run] == sequence[start + run + period];) run++;
-            if (run >= shortest_run && is_definite(sequence[start]) && !has_shorter_period(sequence + start, period))
-                mark_repeat(sequence, (Span){start, start + run + period}, period, places);
+            if (run < shortest_run || !is_definite(sequence[start]) || has_shorter_period(sequence + start, period)) continue;
+            *repeat = (Repeat){{start, start + run + period}, period};
+            return true;
         }
+    }
+    return false;
+}
+
+void describe_places(const Rates *rates, const uint8_t *sequence, int32_t length, Place *places) {
+    for (int32_t i = 0; i < length; i++) places[i] = (Place){sequence[i], rates->gap_opening, GAP_EXTENSION, BASE_N};
+    for (Repeat repeat = {0}; next_repeat(sequence, length, &repeat);) {
+        int period = repeat.period, extension = FURTHER_SLIP / period, unit = 0;
+        int opening = slip_cost(rates, period, repeat.span.end - repeat.span.start) - extension * (period - 1);
+        for (int i = 0; i < period; i++) unit |= sequence[repeat.span.start + i];
+        for (int32_t i = repeat.span.start; i < repeat.span.end; i++)
+            if (opening < places[i].opening) places[i] = (Place){sequence[i], opening, extension, unit};
     }
 }
 
@@ -93,7 +87,7 @@ int snp_prior(const uint8_t *reference, uint8_t base) {
 
 /* Genomes slip where reads do. */
 int indel_prior(int32_t length, bool is_slip, int32_t period, int32_t repeat_length) {
-    int first_unit = MIN(INDEL_PRIOR, slip_cost(period, repeat_length));
+    int first_unit = MIN(INDEL_PRIOR, usual_slip_cost(period, repeat_length));
     int32_t further_units = (is_slip ? length / period : length) - 1;
     return (is_slip ? first_unit : INDEL_PRIOR) + MIN(MAX_LENGTH_PRIOR, FURTHER_UNIT_PRIOR * further_units);
 }

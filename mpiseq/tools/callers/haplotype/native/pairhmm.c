@@ -49,7 +49,7 @@ bool has_avx2(void) { return __builtin_cpu_supports("avx2"); }
 bool has_avx2(void) { return false; }
 #endif
 
-PairHmm new_pair_hmm(Arena *arena, int32_t read_count, int32_t row_count, int32_t reach, bool uses_avx2) {
+PairHmm new_pair_hmm(Arena *arena, const Rates *rates, int32_t read_count, int32_t row_count, int32_t reach, bool uses_avx2) {
     int32_t batch_count = (read_count + LANES - 1) / LANES;
     ReadBatch *batches = NEW(arena, ReadBatch, batch_count);
     for (ReadBatch *batch = batches; batch < batches + batch_count; batch++) {
@@ -57,7 +57,7 @@ PairHmm new_pair_hmm(Arena *arena, int32_t read_count, int32_t row_count, int32_
         for (int32_t row = 0; row < row_count; row++) plain_store(batch->rows[row].bases, plain_all(BASE_N));
     }
     int16_t *state = NEW(arena, int16_t, 2 * LANES * (2 * reach + 2));
-    return (PairHmm){batches, batch_count, row_count, reach, state, uses_avx2};
+    return (PairHmm){batches, batch_count, row_count, reach, rates, state, uses_avx2};
 }
 
 void place_read(PairHmm *hmm, int32_t index, int32_t row, int32_t length, const uint8_t *bases,
@@ -66,7 +66,7 @@ void place_read(PairHmm *hmm, int32_t index, int32_t row, int32_t length, const 
     batch->used = (Span){MIN(batch->used.start, row), MAX(batch->used.end, row + length)};
     for (int32_t i = 0; i < length; i++) {
         batch->rows[row + i].bases[index % LANES] = bases[i];
-        batch->rows[row + i].mismatch[index % LANES] = mismatch_costs[qualities[i]];
+        batch->rows[row + i].mismatch[index % LANES] = hmm->rates->mismatch_costs[qualities[i]];
     }
 }
 

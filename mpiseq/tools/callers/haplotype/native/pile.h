@@ -21,13 +21,15 @@ enum {
 };
 
 typedef struct {
-    int32_t start, end;           /* of the alignment */
-    int32_t insert_start, insert_end; /* What lies outside is adaptor. */
+    uint64_t molecule; /* the same for mates, and for the exons of a spliced read */
+    int32_t start, end; /* of the alignment */
+    int32_t insert_start, insert_end; /* What lies outside is adapter, primer or folded back. */
     int32_t length;
     int32_t mate; /* the index of the mate that overlaps it, or -1 */
     int32_t cigar_count;
     uint8_t mapq;
-    bool is_reverse;
+    bool is_reverse, is_paired;
+    bool is_stray; /* Its mate or its own end gives cause to doubt that it belongs here. */
     const uint8_t *cigar, *bases, *qualities; /* as in BAM */
 } Read;
 
@@ -37,6 +39,8 @@ typedef struct {
     const Read *reads; /* by their start */
     int32_t read_count;
     int32_t longest_span;
+    const struct Rates *rates;
+    double least_share; /* of the molecules, that an allele to be found may have */
 } Pile;
 
 typedef struct {
@@ -82,8 +86,22 @@ static inline int base_index(uint8_t base) { return (base >> 1) - (base >> 3); }
 
 static inline bool differs(uint8_t base, uint8_t reference) { return is_definite(base) && !(base & reference); }
 
-/* The part of an aligned step that lies within `bounds` and is no adaptor. */
+static inline uint8_t complement(uint8_t base) { return (base & 1) << 3 | (base & 2) << 1 | (base & 4) >> 1 | base >> 3; }
+
+/* The part of an aligned step that lies within `bounds` and within the insert. */
 static inline Span aligned_within(const Read *read, Step step, Span bounds) {
     return (Span){MAX(step.position, MAX(bounds.start, read->insert_start)),
                   MIN(step.position + step.length, MIN(bounds.end, read->insert_end))};
 }
+
+/* The offset of the read's first base at or after `position`, as if its clips were aligned without gaps. */
+int32_t offset_at(const Read *read, int32_t position);
+
+/* The inverse of offset_at. An inserted base counts as lying at the next aligned one. */
+int32_t position_at(const Read *read, int32_t offset);
+
+/* The offsets of the read's bases that lie within `bounds` and within the insert. */
+Span offsets_within(const Read *read, Span bounds);
+
+/* The first read that starts at or after `position`. */
+int32_t first_read_from(const Pile *pile, int32_t position);

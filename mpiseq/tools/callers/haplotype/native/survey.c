@@ -1,5 +1,6 @@
 #include "survey.h"
 
+#include "clips.h"
 #include "event.h"
 
 enum {
@@ -9,9 +10,6 @@ enum {
     GAPLESS_READ = PHRED(1.5),
     INDEL_ALLOWANCE = PHRED(12),
 
-    MIN_CLIP = 4,
-    CLIP_BASES_JUDGED = 10,
-    MIN_CLIP_QUALITY = 18,
     CLIP_SCATTER = 8,
     READS_PER_CLIP = 12,
 
@@ -34,7 +32,7 @@ typedef struct {
     int32_t mismatch_evidence[4];
     int32_t indel_evidence;
     int16_t indel_prior, indel_before, indel_after;
-    int16_t clips;
+    int16_t clips, deleted_before, deleted_after; /* The clipped bases fit beyond these deletions. */
 } Column;
 
 /* Two bases to the byte as in a read, from base `phase` on. */
@@ -57,7 +55,7 @@ static void add_mismatches(const Pile *pile, const uint8_t *packed[2], const Rea
                 uint8_t base = read_base(read, offset + i);
                 if (base != pile->reference[position + i] && differs(base, pile->reference[position + i]))
                     columns[position + i].mismatch_evidence[base_index(base)] +=
-                        MIN(mismatch_costs[read->qualities[offset + i]], evidence_limit(read));
+                        MIN(pile->rates->mismatch_costs[read->qualities[offset + i]], evidence_limit(read));
             }
         }
         position += count;
@@ -67,7 +65,7 @@ static void add_mismatches(const Pile *pile, const uint8_t *packed[2], const Rea
 
 static void add_indel(const Pile *pile, const Read *read, Step step, Column *columns) {
     Event event;
-    if (!indel_of_step(&event, pile->reference, read, step)) return;
+    if (!indel_of_step(&event, pile, read, step)) return;
     Column *column = &columns[event.start];
     int32_t reach = INDEL_REACH + MIN(event.inserted, MAX_INSERTION_REACH);
     column->indel_prior = column->indel_evidence ? MIN(column->indel_prior, event.prior) : event.prior;
@@ -76,13 +74,11 @@ static void add_indel(const Pile *pile, const Read *read, Step step, Column *col
     column->indel_after = MAX(column->indel_after, event.deleted + event.slide + reach);
 }
 
-bool is_telling_clip(const Read *read, Step step) {
-    bool is_left = step.position == read->start;
-    int32_t before_adaptor = is_left ? step.position - read->insert_start : read->insert_end - step.position;
-    int32_t count = MIN(MIN(step.length, before_adaptor), CLIP_BASES_JUDGED), sum = 0;
-    if (count < MIN_CLIP) return false;
-    for (int32_t i = 0; i < count; i++) sum += read->qualities[step.offset + (is_left ? step.length - 1 - i : i)];
-    return sum >= MIN_CLIP_QUALITY * count;
+static void add_clip(const Pile *pile, const Read *read, Step step, Column *column) {
+    column->clips += column->clips < INT16_MAX;
+    int16_t *deleted = step.position == read->start ? &column->deleted_before : &column->deleted_after;
+    int32_t length = deletion_behind(pile->reference, read, step);
+    *deleted = MAX(*deleted, length);
 }
 
 static Column *tally_columns(Arena *arena, const Pile *pile) {
@@ -94,8 +90,7 @@ static Column *tally_columns(Arena *arena, const Pile *pile) {
         FOR_EACH_STEP(step, read) {
             if (step.kind == ALIGNED) add_mismatches(pile, packed, read, step, columns);
             else if (step.kind == INSERTED || step.kind == DELETED) add_indel(pile, read, step, columns);
-            else if (step.kind == CLIPPED && is_telling_clip(read, step))
-                columns[step.position].clips += columns[step.position].clips < INT16_MAX;
+            else if (step.kind == CLIPPED && telling_bases(read, step)) add_clip(pile, read, step, &columns[step.position]);
         }
     }
     return columns;
@@ -126,18 +121,19 @@ static int32_t *measure_heat(Arena *arena, const Pile *pile, const Column *colum
         const Column *column = &columns[at];
         const int32_t *evidence = column->mismatch_evidence;
         depth += column->depth;
-        if (MAX(MAX(evidence[0], evidence[1]), MAX(evidence[2], evidence[3])) >= HALF * depth + MIN_SNP_EVIDENCE)
+        int32_t strongest = MAX(MAX(evidence[0], evidence[1]), MAX(evidence[2], evidence[3]));
+        if (strongest >= MIN_SNP_EVIDENCE && strongest >= opposition(pile, HALF, depth) + MIN_SNP_EVIDENCE)
             warm(heat, at - SNP_REACH, at + 1 + SNP_REACH, 2);
         if (column->indel_evidence &&
-            column->indel_evidence + INDEL_ALLOWANCE >= GAPLESS_READ * depth + column->indel_prior)
+            column->indel_evidence + INDEL_ALLOWANCE >= opposition(pile, GAPLESS_READ, depth) + column->indel_prior)
             warm(heat, past_repeat(pile->reference, at - column->indel_before, -1),
                  past_repeat(pile->reference, at + column->indel_after, 1), 8);
         if (column->clips) {
             int32_t nearby = 0;
             for (int32_t i = -CLIP_SCATTER; i <= CLIP_SCATTER; i++) nearby += column[i].clips;
-            if (nearby >= 2 && nearby * READS_PER_CLIP >= depth) {
+            if (nearby >= 2 && nearby * READS_PER_CLIP >= opposition(pile, 1, depth)) {
                 warm(heat, at - CLIP_REACH, at + CLIP_REACH, 1);
-                warm(heat, at - INDEL_REACH, at + INDEL_REACH, 4);
+                warm(heat, at - column->deleted_before - INDEL_REACH, at + column->deleted_after + INDEL_REACH, 4);
             }
         }
     }

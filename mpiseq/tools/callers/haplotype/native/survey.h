@@ -6,6 +6,3 @@
 
 /* Sorted and disjoint. They follow from the reads nearby and from `origin`, the stretch's place on its contig. */
 Span *find_windows(Arena *arena, const Pile *pile, int64_t origin, int32_t *count);
-
-/* Whether a clipped step looks like real sequence that the aligner could not place. */
-bool is_telling_clip(const Read *read, Step step);

@@ -8,12 +8,12 @@ typedef struct {
     const Read *read;
     int32_t offset, length; /* in the read; clipped bases are included */
     int32_t row;            /* where it begins, from the start of the bounds */
-    int32_t fragment;       /* shared by mates that overlap */
+    int32_t fragment;       /* shared by mates */
     uint8_t *bases;
 } Segment;
 
 typedef struct {
-    const uint8_t *reference;
+    const Pile *pile;
     Span core;   /* Its variants start here. */
     Span bounds; /* the core with its flanks */
     Segment *segments;
@@ -21,6 +21,3 @@ typedef struct {
 } Window;
 
 Window open_window(Arena *arena, const Pile *pile, Span core);
-
-/* The offset of the read's first base at or after `position`, as if its clips were aligned without gaps. */
-int32_t offset_at(const Read *read, int32_t position);
