@@ -70,13 +70,14 @@ def substituted(rng: Generator, bases: U8) -> U8:
     return _BASES[(np.searchsorted(_BASES, bases) + rng.integers(1, 4, len(bases))) % 4]
 
 
-def find_tandem_repeats(sequence: bytes) -> TandemRepeats:
+def find_tandem_repeats(sequence: bytes, shortest_homopolymer: int = _MIN_REPEAT_LENGTH) -> TandemRepeats:
     bases = np.frombuffer(sequence, np.uint8)
     found = []
     for period in range(1, MAX_PERIOD + 1):
         edges = np.flatnonzero(np.diff(bases[period:] == bases[:-period], prepend=False, append=False))
         starts, lengths = edges[::2], edges[1::2] - edges[::2] + period
-        long = lengths >= max(_MIN_REPEAT_LENGTH, _MIN_REPEAT_COPIES * period)
+        shortest = shortest_homopolymer if period == 1 else _MIN_REPEAT_LENGTH
+        long = lengths >= max(shortest, _MIN_REPEAT_COPIES * period)
         found.append(np.stack([starts[long], np.full(long.sum(), period), lengths[long]]))
     table = np.concatenate(found, axis=1)
     # A repeat shows at each multiple of its period, always with the same start. The shortest came first.
