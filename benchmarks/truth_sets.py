@@ -9,6 +9,7 @@ from typing import Final, NamedTuple
 import numpy as np
 import pysam
 
+from benchmarks import artefacts
 from benchmarks.pipes import Command
 from benchmarks.real_variants import read_variants
 from benchmarks.stutter import stuttered
@@ -20,7 +21,7 @@ from mpiseq.system.children import run_tool
 
 DEFAULT_SPAN: Final = 2_000_000
 MAX_SPAN: Final = 5_000_000
-"""Up to this, no simulated stretch holds an N or meets another, a real set or the standard workload."""
+"""Up to this, no simulated stretch holds an N or meets another, NA12878's real sets or the standard workload."""
 
 _MPISEQ: Final = (sys.executable, "-m", "mpiseq")
 _ALIGNED: Final = "aligned"
@@ -40,18 +41,25 @@ class Simulated(NamedTuple):
     share_of_span: float = 1
 
 
+class Messy(Simulated):
+    """With the library artefacts of hg002-hard."""
+
+
 SETS: Final[dict[str, Real | Simulated]] = {
     "na12878-wgs": Real(),
     "na12878-lanes": Real(sheet="lanes.tsv"),
     "na12878-small": Real(),
+    "hg002-hard": Real(),
     "sarscov2-amplicon": Real(is_amplicon=True),
     "test-10x": Simulated(10, 36_000_000, seed=201),
     "test-30x": Simulated(30, 29_850_000, seed=204),
     "test-60x": Simulated(60, 43_000_000, seed=203, share_of_span=0.5),
+    "test-messy": Messy(30, 57_500_000, seed=205, share_of_span=0.5),
     "tune-10x": Simulated(10, 17_000_000, seed=101),
     "tune-30x": Simulated(30, 3_000_000, seed=102),
     "tune-30x-b": Simulated(30, 52_000_000, seed=202),
     "tune-60x": Simulated(60, 14_000_000, seed=103, share_of_span=0.5),
+    "tune-messy": Messy(30, 11_000_000, seed=104, share_of_span=0.5),
 }
 REPORTED: Final = [name for name in SETS if not name.startswith("tune-")]
 """Callers are tuned on the others, whose scores therefore flatter them."""
@@ -117,7 +125,10 @@ def _real_set(recipe: Real, source: Path, folder: Path) -> TruthSet:
 def _simulated_set(recipe: Simulated, length: int, source: Path, folder: Path) -> TruthSet:
     """Reads of one stretch, to be aligned to the whole chromosome, where some of them can go astray."""
     reference = copy_reference(source / "ref.fa.gz", folder.with_name(source.name))
-    variants, library = source / "na12878.vcf.gz", Library(depth=recipe.depth, copying=stuttered)
+    variants = source / "na12878.vcf.gz"
+    library, model = Library(depth=recipe.depth, copying=stuttered), "stutter"
+    if isinstance(recipe, Messy):
+        library, model = artefacts.messy_library(recipe.depth), f"artefacts {artefacts.VERSION}"
     sample = SimulatedSample.in_folder(folder, reference)
 
     def simulate() -> None:
@@ -132,7 +143,7 @@ def _simulated_set(recipe: Simulated, length: int, source: Path, folder: Path) -
 
     simulate_once(
         sample,
-        {**recipe._asdict(), "variants": file_checksum(variants), **vars(library), "copying": "stutter"},
+        {**recipe._asdict(), "variants": file_checksum(variants), **vars(library), "copying": model},
         simulate,
     )
     return TruthSet(folder, reference, sample.truth, sample.confident, _mates(sample.reads_1, sample.reads_2))

@@ -45,6 +45,14 @@ class Library:
     copying: Callable[[Generator, bytes, I64, I64, int], tuple[bytes, I64, I64]] | None = None
     """Changes whole molecules, given their text, starts and sizes, and the least size."""
 
+    def mate_order(self, rng: Generator, ends: I64) -> I64:
+        """Given each molecule's left and right end, the ends that its first and second read start at."""
+        return rng.permuted(ends, axis=1)
+
+    def misread(self, rng: Generator, bases: U8, qualities: U8) -> tuple[U8, U8]:
+        """A batch of reads with the errors that depend on their sequence. This library has none."""
+        return bases, qualities
+
 
 def simulate_pairs(
     rng: Generator, haplotypes: Sequence[bytes], library: Library
@@ -87,7 +95,7 @@ def _draw_molecules(
     lefts = (np.cumsum(lengths) - lengths)[sources] + rng.integers(lengths[sources] - sizes + 1)
     if library.copying:
         text, lefts, sizes = library.copying(rng, text, lefts, sizes, shortest)
-    return text, rng.permuted(np.column_stack([lefts, 2 * len(text) - lefts - sizes]), axis=1)
+    return text, library.mate_order(rng, np.column_stack([lefts, 2 * len(text) - lefts - sizes]))
 
 
 def _clusters(rng: Generator, count: int, doubled: I64) -> I64:
@@ -104,6 +112,7 @@ class _Sequencer:
     def __init__(self, rng: Generator, forward: bytes, library: Library) -> None:
         strands = forward + reverse_complement(forward)
         self._rng = rng
+        self._library = library
         self._strands = np.frombuffer(strands, np.uint8)
         self._cycles = np.arange(library.read_length)
         self._cycle_noise = (0.7 + 1.1 * (self._cycles / library.read_length) ** 2).astype(np.float32)
@@ -122,7 +131,7 @@ class _Sequencer:
         bins = np.minimum(levels, len(_QUALITIES) - 1).astype(np.intp)
         wrong = rng.random(bases.shape, np.float32) < _ERROR_RATES[bins]
         bases[wrong] = substituted(rng, bases[wrong])
-        return bases, _QUALITIES[bins]
+        return self._library.misread(rng, bases, _QUALITIES[bins])
 
     def _slip(self, bases: U8, starts: I64) -> None:
         """Let each read slip at most once: at the repeat where its random allowance of hazard runs out."""

@@ -162,7 +162,7 @@ def test_crowded_and_spoiled_calls_score_as_with_an_independent_tool(tmp_path, i
 def test_simulated_sets_share_no_seed_and_no_base_and_hold_no_n(data):
     recipes = [recipe for recipe in SETS.values() if isinstance(recipe, Simulated)]
     spans = [(recipe.start, recipe.start + round(MAX_SPAN * recipe.share_of_span)) for recipe in recipes]
-    assert len({recipe.seed for recipe in recipes}) == len(recipes) == 7
+    assert len({recipe.seed for recipe in recipes}) == len(recipes) == 9
     real_sets, standard_workload = (9_900_000, 10_300_000), (46_500_000, 49_600_000)
     assert all(a[1] <= b[0] for a, b in pairwise(sorted([*spans, real_sets, standard_workload])))
     with pysam.FastaFile(data / "human-chr20" / "ref.fa.gz") as fasta:
