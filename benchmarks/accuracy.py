@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -10,13 +9,12 @@ from typing import Final, NamedTuple
 
 import pysam
 
+from benchmarks import truth_command
 from benchmarks.precision_recall import Curve, plot
 from benchmarks.scoring import Comparison
 from benchmarks.tables import markdown_table
-from benchmarks.truth_sets import DEFAULT_SPAN, MAX_SPAN, REPORTED, SETS, truth_set
-from benchmarks.workload import MIN_SPAN
-from mpiseq.errors import MpiseqError
-from mpiseq.options.values import at_least, bases
+from benchmarks.truth_sets import REPORTED, SETS, truth_set
+from mpiseq.options.values import at_least
 from mpiseq.simulation.sample import MIN_QUAL
 from mpiseq.simulation.variants import Variant
 from mpiseq.tools.callers import CALLERS
@@ -30,19 +28,17 @@ Curves = Mapping[str, Mapping[str, Curve]]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parse(arguments)
+    return truth_command.run(_report, _parse(arguments))
+
+
+def _report(options: argparse.Namespace) -> None:
     results, picture = options.work / "accuracy.json", options.work / "precision-recall.png"
-    try:
-        curves = _compare(options)
-        results.write_text(_as_json(curves, options))
-        plot(curves, options.min_qual, picture)
-    except (MpiseqError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return error.exit_status if isinstance(error, MpiseqError) else 1
+    curves = _compare(options)
+    results.write_text(_as_json(curves, options))
+    plot(curves, options.min_qual, picture)
     print(f"Passing calls with a QUAL of {options.min_qual} or more. A wrong genotype is false and missed.\n")
     print(table(curves, options.min_qual))
     print(f"Wrote {results} and {picture}", file=sys.stderr)
-    return 0
 
 
 def table(curves: Curves, min_qual: float) -> str:
@@ -110,7 +106,7 @@ def _compare(options: argparse.Namespace) -> Curves:
     thresholds = sorted({*_THRESHOLDS, options.min_qual})
     curves: dict[str, dict[str, Curve]] = {name: {} for name in options.sets}
     for name, callers in curves.items():
-        sample = truth_set(name, options.data.absolute(), options.work.absolute(), options.span)
+        sample = truth_set(name, options.data, options.work, options.span)
         for caller in dict.fromkeys(options.callers):
             calls = sample.calls(caller, again=caller in options.again)
             comparison = Comparison(sample.reference, sample.truth, sample.confident, calls)
@@ -134,25 +130,10 @@ def _as_json(curves: Curves, options: argparse.Namespace) -> str:
 
 
 def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.accuracy", description=__doc__)
+    parser = truth_command.new_parser("accuracy", __doc__)
+    truth_command.add_sets(parser, SETS, REPORTED)
     add = parser.add_argument
     callers = [name for name in CALLERS if name != "command"]
-    add("--data", type=Path, metavar="DIR", help="the test data; default: $MPISEQ_TEST_DATA")
-    add(
-        "--work",
-        type=Path,
-        default="benchmark-work/accuracy",
-        metavar="DIR",
-        help="keeps alignments, calls and results; default: %(default)s",
-    )
-    add(
-        "--sets",
-        nargs="+",
-        choices=SETS,
-        default=REPORTED,
-        metavar="SET",
-        help=f"of {', '.join(SETS)}; default: all but tune-*",
-    )
     add("--callers", nargs="+", choices=callers, default=_DEFAULT_CALLERS, help="default: %(default)s")
     add(
         "--again",
@@ -163,25 +144,11 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         metavar="CALLER",
         help="do not reuse its calls",
     )
-    add(
-        "--span",
-        type=bases,
-        default=DEFAULT_SPAN,
-        metavar="BP",
-        help="of a simulated set, halved at 60x; default: %(default)s",
-    )
     add("--min-qual", type=at_least(0), default=MIN_QUAL, metavar="Q", help="default: %(default)s")
     add("--errors", action="store_true", help="list each false and each missed variant")
-    options = parser.parse_args(arguments)
-
-    if not MIN_SPAN <= options.span <= MAX_SPAN:
-        parser.error(f"--span must be from {MIN_SPAN} to {MAX_SPAN}")
+    options = truth_command.parse(parser, arguments)
     if idle := set(options.again) - set(options.callers):
         parser.error(f"--again names {', '.join(sorted(idle))}; add that to --callers")
-    if not options.data:
-        if not (data := os.environ.get("MPISEQ_TEST_DATA")):
-            parser.error("give --data, or set MPISEQ_TEST_DATA to the test data folder")
-        options.data = Path(data)
     return options
 
 
