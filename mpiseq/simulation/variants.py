@@ -1,4 +1,4 @@
-"""The SNPs and indels of a simulated person, and the two haplotypes that they make."""
+"""The SNPs and indels of a simulated person, and the haplotypes that they make."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -24,7 +24,7 @@ class Variant(NamedTuple):
     """0-based."""
     alleles: tuple[str, ...]
     """The reference's first."""
-    genotype: tuple[int, int]
+    genotype: tuple[int, ...]
     """The allele on each haplotype."""
 
     @property
@@ -73,6 +73,10 @@ def left_aligned(text: str, at: int, piece: str) -> tuple[int, str]:
     return at, piece
 
 
+def passes(record: pysam.VariantRecord) -> bool:
+    return set(record.filter.keys()) <= {"PASS"}
+
+
 def genotyped_records(path: Path) -> Iterator[tuple[Variant, float]]:
     """Each unfiltered record at which the first sample differs from the reference, with its QUAL or 0.
 
@@ -83,7 +87,7 @@ def genotyped_records(path: Path) -> Iterator[tuple[Variant, float]]:
             raise InputError(f"{path} has no sample column; use a VCF with genotypes")
         for record in vcf:
             numbers = [number or 0 for number in record.samples[0].allele_indices or ()]
-            if any(numbers) and set(record.filter.keys()) <= {"PASS"}:
+            if any(numbers) and passes(record):
                 alleles = tuple(allele.upper() for allele in record.alleles or ())
                 yield (
                     Variant(record.chrom, record.start, alleles, (numbers[0], numbers[-1])),
@@ -91,9 +95,9 @@ def genotyped_records(path: Path) -> Iterator[tuple[Variant, float]]:
                 )
 
 
-def haplotypes(stretch: Stretch, variants: Iterable[Variant]) -> list[bytes]:
-    """Both copies of a stretch, given sorted variants that do not overlap. Those outside it are ignored."""
-    copies = [bytearray(), bytearray()]
+def haplotypes(stretch: Stretch, variants: Sequence[Variant]) -> list[bytes]:
+    """Each copy of a stretch, given sorted variants that do not overlap. Those outside it are ignored."""
+    copies = [bytearray() for _ in range(len(variants[0].genotype) if variants else 2)]
     done = 0
     for variant in variants:
         if variant.contig == stretch.contig and stretch.start <= variant.start < stretch.end:
@@ -111,9 +115,9 @@ def write_vcf(path: Path, contigs: Sequence[Contig], variants: Iterable[Variant]
         '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">',
         "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO" + (f"\tFORMAT\t{sample}" if sample else ""),
     ]
-    for contig, start, (ref, *alts), (first, second) in variants:
+    for contig, start, (ref, *alts), genotype in variants:
         site = f"{contig}\t{start + 1}\t.\t{ref}\t{','.join(alts)}\t.\tPASS\t."
-        lines.append(f"{site}\tGT\t{first}|{second}" if sample else site)
+        lines.append(f"{site}\tGT\t{'|'.join(map(str, genotype))}" if sample else site)
     path.write_bytes(bgzf.compress("\n".join([*lines, ""]).encode()) + bgzf.EOF)
     pysam.tabix_index(str(path), preset="vcf", force=True, csi=True)
 
