@@ -89,7 +89,7 @@ class Comparison:
         sides = _by_contig(truth), _by_contig(calls)
         self._contigs = []
         with pysam.FastaFile(str(reference)) as fasta:
-            for name, intervals in _read_bed(confident).items():
+            for name, intervals in read_bed(confident).items():
                 if name not in fasta:
                     raise InputError(
                         f"{confident} names contig {name}, which {reference} lacks; use its own reference"
@@ -103,13 +103,21 @@ class Comparison:
                     ]
                     for side in sides
                 )
-                self._contigs.append(_Contig(text, _membership(intervals), expected, called))
+                self._contigs.append(_Contig(text, membership(intervals), expected, called))
 
     def accuracy(self, min_qual: float = MIN_QUAL) -> Accuracy:
         tally = Counter((source.edit.is_snp, verdict) for source, verdict in self.verdicts(min_qual))
         return Accuracy(
             *(Counts(*(tally[snp, v] for v in ("found", "false", "missed"))) for snp in (True, False))
         )
+
+    def confident_calls(self) -> set[Variant]:
+        return {
+            call.variant
+            for contig in self._contigs
+            for call in contig.calls
+            if contig.is_confident(call.edit.start)
+        }
 
     def verdicts(self, min_qual: float) -> Iterator[tuple[Source, str]]:
         for text, is_confident, truth, calls in self._contigs:
@@ -131,7 +139,7 @@ def _by_contig(path: Path) -> defaultdict[str, list[tuple[Variant, float]]]:
     return records
 
 
-def _read_bed(path: Path) -> dict[str, list[tuple[int, int]]]:
+def read_bed(path: Path) -> dict[str, list[tuple[int, int]]]:
     intervals = defaultdict(list)
     for number, line in enumerate(path.read_text("utf-8-sig").splitlines(), 1):
         match line.split():
@@ -146,7 +154,7 @@ def _read_bed(path: Path) -> dict[str, list[tuple[int, int]]]:
     return intervals
 
 
-def _membership(intervals: Iterable[tuple[int, int]]) -> Callable[[int], bool]:
+def membership(intervals: Iterable[tuple[int, int]]) -> Callable[[int], bool]:
     starts, ends = zip(*sorted(intervals), strict=True)
     reaches = [0, *accumulate(ends, max)]
     return lambda position: bool(position < reaches[bisect_right(starts, position)])

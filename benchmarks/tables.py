@@ -20,6 +20,10 @@ def median_cell(values: Iterable[float | None], style: str) -> str:
     return format(median(known), style) if known else "-"
 
 
+def share_cell(part: int, whole: int) -> str:
+    return f"{part / whole:.1%}" if whole else "-"
+
+
 def time_cells(seconds: Sequence[float]) -> list[str]:
     """For the columns TIME_HEADINGS."""
     return [str(len(seconds)), f"{median(seconds):.1f}", f"{min(seconds):.1f}-{max(seconds):.1f}"]
