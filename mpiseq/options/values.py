@@ -33,7 +33,9 @@ def bases(text: str) -> int:
 
 def fraction(text: str) -> float:
     if not re.fullmatch(r"0?\.[0-9]+|[1-9](\.[0-9]+)?[eE]-0*[1-9]", text) or float(text) < 1e-9:
-        raise argparse.ArgumentTypeError(f"expected a number between 0 and 1, such as 0.01 for 1%, not {text!r}")
+        raise argparse.ArgumentTypeError(
+            f"expected a number between 0 and 1, such as 0.01 for 1%, not {text!r}"
+        )
     return float(text)
 
 

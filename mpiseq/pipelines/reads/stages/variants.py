@@ -72,7 +72,13 @@ class CallVariants(RegionTool):
             return
         sample = visit.sample
         read_groups = [group.header_line for group in sample.read_groups]
-        region = CallRegion(visit.region.core, batches, sample=sample.name, header_lines=read_groups, error_counts=visit.inputs[self.name])
+        region = CallRegion(
+            visit.region.core,
+            batches,
+            sample=sample.name,
+            header_lines=read_groups,
+            error_counts=visit.inputs[self.name],
+        )
         calls = call_by_ploidy(self._caller, region, self.pipeline.scope.called_by_ploidy(sample))
         count_variants(visit.statistics, calls.data)
         visit.notes.update(

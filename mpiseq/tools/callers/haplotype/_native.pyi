@@ -14,7 +14,15 @@ ERROR_COUNTS: int
 def usable(data: U8, offsets: I64, min_mapq: int) -> Bool: ...
 
 class Pile:
-    def __init__(self, data: U8, offsets: I64, bases: bytes, origin: int, error_counts: Sequence[int] = (), least_share: float = 0.5) -> None:
+    def __init__(
+        self,
+        data: U8,
+        offsets: I64,
+        bases: bytes,
+        origin: int,
+        error_counts: Sequence[int] = (),
+        least_share: float = 0.5,
+    ) -> None:
         """Usable reads of one contig, and its `bases` from `origin` on, which reach MARGIN past the reads."""
 
     def windows(self) -> I64:

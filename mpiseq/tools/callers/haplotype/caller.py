@@ -25,7 +25,13 @@ from mpiseq.tools.callers.depth_cap import CappedReads
 from mpiseq.tools.callers.haplotype import _native, blocks, phasing, sites
 from mpiseq.tools.callers.haplotype.exons import by_exon
 from mpiseq.tools.callers.haplotype.sites import Site
-from mpiseq.tools.callers.haplotype.stretches import INFLUENCE, LONGEST_WINDOW, stretches, usable, without_reads
+from mpiseq.tools.callers.haplotype.stretches import (
+    INFLUENCE,
+    LONGEST_WINDOW,
+    stretches,
+    usable,
+    without_reads,
+)
 
 _REVISION: Final = 5
 """Raise it when a change to this package changes the calls."""
@@ -52,16 +58,29 @@ class HaplotypeCaller(Caller):
 
     def padding(self, longest_span: int) -> int:
         """Four spans: the reads in a window, their mates, and those that decide whether these pass the cap."""
-        return 4 * longest_span + INFLUENCE + max(_BLOCK_INFLUENCE * self._gvcf, phasing.REACH * self._options.phase)
+        return (
+            4 * longest_span
+            + INFLUENCE
+            + max(_BLOCK_INFLUENCE * self._gvcf, phasing.REACH * self._options.phase)
+        )
 
     def header(self, sample: str, declarations: Iterable[str] = ()) -> bytes:
-        fields = [*sites.FIELDS, *(sites.FRACTION_FIELDS if self._options.min_fraction else sites.DOSAGE_FIELDS)]
+        fields = [
+            *sites.FIELDS,
+            *(sites.FRACTION_FIELDS if self._options.min_fraction else sites.DOSAGE_FIELDS),
+        ]
         lines = [f'##FILTER=<ID={name},Description="{meaning}">' for name, meaning in sites.FILTERS.items()]
         if self._gvcf:
             fields += sites.GVCF_FIELDS + blocks.FIELDS
             lines += blocks.DECLARATIONS
         source = f"mpiseq {__version__}, {self.version}"
-        return vcf.header(source, self._reference.contigs, sorted(fields, key=lambda field: field[0] != "INFO"), sample, lines)
+        return vcf.header(
+            source,
+            self._reference.contigs,
+            sorted(fields, key=lambda field: field[0] != "INFO"),
+            sample,
+            lines,
+        )
 
     def check_ploidy(self, ploidy: int) -> None:
         if not 1 <= ploidy <= _native.HIGHEST_PLOIDY:
@@ -90,13 +109,17 @@ class HaplotypeCaller(Caller):
             # A site that starts before the stretch may reach into its blocks.
             near = site_starts.intersect([Interval(contig, max(0, start - LONGEST_WINDOW * self._gvcf), end)])
             found = self._call_sites(contig, pile, near, region)
-            called[contig] += (s for s in found if len(s.genotype) == region.ploidy and start <= s.start < end)
+            called[contig] += (
+                s for s in found if len(s.genotype) == region.ploidy and start <= s.start < end
+            )
             covered.append(place)
             if self._gvcf:
                 spacers.append(self._blocks(place, pile, in_blocks, found, region))
         for place in without_reads(self._reference, in_blocks.subtract(covered)):
             spacers.append(self._blocks(place, None, in_blocks, [], region))
-        calls = Calls.merged([*(self._lines(contig, found, region) for contig, found in called.items()), *spacers])
+        calls = Calls.merged(
+            [*(self._lines(contig, found, region) for contig, found in called.items()), *spacers]
+        )
         return replace(calls, stats=replace(calls.stats, capped_reads=reads.left_out))
 
     def _max_depth(self, least_share: float) -> int:
@@ -137,7 +160,12 @@ class HaplotypeCaller(Caller):
         )
 
     def _blocks(
-        self, place: Interval, pile: _native.Pile | None, wanted: Intervals, called: Sequence[Site], region: CallRegion
+        self,
+        place: Interval,
+        pile: _native.Pile | None,
+        wanted: Intervals,
+        called: Sequence[Site],
+        region: CallRegion,
     ) -> Calls:
         _, start, end = place
         in_blocks = np.zeros(end - start, np.bool_)
@@ -145,7 +173,9 @@ class HaplotypeCaller(Caller):
             in_blocks[first - start : stop - start] = True
         for site in called:
             in_blocks[max(0, site.start - start) : max(0, site.end - start)] = False
-        confidence = pile.confidence(start, end, region.ploidy) if pile else np.zeros((end - start, 4), np.int32)
+        confidence = (
+            pile.confidence(start, end, region.ploidy) if pile else np.zeros((end - start, 4), np.int32)
+        )
         lines = blocks.reference_blocks(self._reference, place, confidence, in_blocks, region.ploidy)
         return lines.take(np.flatnonzero(region.owns(lines.loci())))
 

@@ -61,7 +61,8 @@ FIELDS: Final = (
 )
 DOSAGE_FIELDS: Final = (Field("INFO", "AF", "A", "Float", "AC as a share of AN"),)
 FRACTION_FIELDS: Final = tuple(
-    Field(kind, "AF", "A", "Float", "The share of the fragments that have each ALT allele") for kind in ("INFO", "FORMAT")
+    Field(kind, "AF", "A", "Float", "The share of the fragments that have each ALT allele")
+    for kind in ("INFO", "FORMAT")
 )
 GVCF_FIELDS: Final = (
     Field("INFO", "RAW_MQandDP", "2", "Integer", "Sum of the squared mapping qualities, and their number"),

@@ -1,19 +1,24 @@
 #include "artefacts.h"
 
 enum {
-    /* The cost of a place erring more than usual. It rises by half as much again as the rate does. */
+    /* The cost of a place erring more than usual. It grows by one and a half times the rise in the rate of error. */
     HOT_SPOT = PHRED(5),
-    /* The further cost of its being so in one kind of read alone. */
+    /* However often reads err, an artefact in all of them is rarer than a variant by this. */
+    MARGIN = PHRED(18),
+    /* The further cost of its being in one kind of read alone. */
     ONE_KIND = PHRED(5),
     /* Reads from elsewhere are as common as if they had this base quality. */
     STRAY_ERROR = PHRED(30),
     MAX_DEPTH_GAIN = PHRED(10),
+    READ_END = 10,
+
     /* An allele that is rarer than a SNP is rarer as an artefact too. */
     MAX_PRIOR = PHRED(36),
-    /* Of a real allele having a third fewer reads than it should, as capture and mapping favour the reference. */
-    SKEW = PHRED(10),
-    READ_END = 10,
-    DIRTY = PHRED(35), MARGIN = PHRED(16),
+    /* Of a real allele having a third fewer reads than it should, in a much copied library and at most. */
+    LEAST_SKEW = PHRED(4),
+    MOST_SKEW = PHRED(10),
+    /* A library is the cleaner, the more than this a mismatch of its best bases costs. */
+    MUCH_COPIED = PHRED(35),
 };
 
 /* The shares of the affected reads that may show an artefact. */
@@ -27,58 +32,75 @@ typedef struct {
     unsigned affected_by; /* a bit for each Artefact */
 } Witness;
 
+typedef struct {
+    Witness *witnesses;
+    int32_t count, supporters;
+    int32_t usual_error; /* the cost of a read showing the allele by mistake: low for weak bases and for slips */
+    int32_t prior, cleanness;
+} Trial;
+
 static unsigned possible_artefacts(const Observation *observation) {
-    unsigned strand = observation->has_both_mates ? 0 : observation->read->is_reverse ? 1 << REVERSE_STRAND : 1 << FORWARD_STRAND;
-    return 1 << ALL_READS | strand | (observation->from_end < READ_END) << READ_ENDS | observation->is_stray << STRAY_READS;
+    Artefact strand = observation->read->is_reverse ? REVERSE_STRAND : FORWARD_STRAND;
+    return 1 << ALL_READS | !observation->has_both_mates << strand | (observation->from_end < READ_END) << READ_ENDS |
+           observation->is_stray << STRAY_READS;
 }
 
-static int32_t cost_at_rate(const Witness *witnesses, int32_t count, Artefact artefact, double rate) {
+static Trial open_trial(Arena *arena, const Evidence *evidence, const Rates *rates, Shares shares, int allele) {
+    int32_t best_base = rates->mismatch_costs[BEST_QUALITY];
+    Trial trial = {NEW(arena, Witness, evidence->count), evidence->count, .cleanness = MAX(0, best_base - MUCH_COPIED)};
+    Shares others = with_share(shares, allele, 0);
+    for (int32_t i = 0; i < trial.count; i++) {
+        const Observation *seen = &evidence->observations[i];
+        Witness witness = {chances[seen->costs[allele]], chance_given(seen, &others), possible_artefacts(seen)};
+        trial.witnesses[i] = witness;
+        if (witness.with < 2 * witness.without) continue;
+        trial.supporters++;
+        trial.usual_error += MIN(cost_of(witness.without / witness.with), best_base);
+    }
+    trial.usual_error /= MAX(1, trial.supporters);
+    return trial;
+}
+
+/* Of the fragments, if this share of those that the artefact affects has the allele. */
+static int32_t cost_at_rate(const Trial *trial, Artefact artefact, double rate) {
     Product product = CERTAIN;
-    for (const Witness *witness = witnesses; witness < witnesses + count; witness++) {
+    for (const Witness *witness = trial->witnesses; witness < trial->witnesses + trial->count; witness++) {
         double own_rate = rate * (witness->affected_by >> artefact & 1);
         multiply(&product, own_rate * witness->with + (1 - own_rate) * witness->without);
     }
     return cost_of_product(product);
 }
 
-/* Reads from elsewhere add to the depth: how much better it fits that around without them. */
-static int32_t depth_gain(const Evidence *evidence, double share) {
-    double with = (evidence->excess_depth - 1) / DEPTH_DEVIATION;
-    double without = (evidence->excess_depth * (1 - share) - 1) / DEPTH_DEVIATION;
+static int32_t prior_at_rate(const Trial *trial, Artefact artefact, double rate) {
+    int32_t usual = artefact == STRAY_READS ? MIN(trial->usual_error, STRAY_ERROR) : trial->usual_error;
+    int32_t hot_spot = HOT_SPOT + MAX(0, usual - cost_of(rate)) * 3 / 2;
+    int32_t least = trial->prior + trial->cleanness + MARGIN - cost_of(rate) * 4 / 3;
+    return MAX(hot_spot, least) + ONE_KIND * (artefact != ALL_READS);
+}
+
+/* Reads from elsewhere add to the depth: how much better it fits that around without the allele's. */
+static int32_t gain_from_depth(const Trial *trial, double excess_depth) {
+    double others = 1 - (double)trial->supporters / MAX(1, trial->count);
+    double with = (excess_depth - 1) / DEPTH_DEVIATION, without = (excess_depth * others - 1) / DEPTH_DEVIATION;
     return MAX(0, MIN(MAX_DEPTH_GAIN, PHRED(10 * (with * with - without * without) / 2 / log(10))));
 }
 
-Doubt doubt_allele(Arena *arena, const Evidence *evidence, const Rates *rates, Shares shares, int allele, int32_t prior) {
-    Witness *witnesses = NEW(arena, Witness, evidence->count);
-    Shares others = with_share(shares, allele, 0);
-    int32_t count = evidence->count, supporters = 0, support = 0;
-    for (int32_t i = 0; i < count; i++) {
-        const Observation *observation = &evidence->observations[i];
-        Witness witness = {chances[observation->costs[allele]], chance_given(observation, &others), possible_artefacts(observation)};
-        witnesses[i] = witness;
-        if (witness.with < 2 * witness.without) continue;
-        supporters++;
-        support += MIN(cost_of(witness.without / witness.with), rates->mismatch_costs[BEST_QUALITY]);
-    }
-    /* The cost of the usual error that gives this allele. It is low for weak bases and for slips. */
-    int32_t error = support / MAX(1, supporters);
-    prior = MAX(0, MIN(prior, MAX_PRIOR));
-    int32_t cleanness = MAX(0, rates->mismatch_costs[BEST_QUALITY] - DIRTY);
-    int32_t real = prior +
-                   either(cost_at_rate(witnesses, count, ALL_READS, shares.of[allele]),
-                          cost_at_rate(witnesses, count, ALL_READS, shares.of[allele] * 2 / 3) + SKEW);
+static int32_t cost_of_artefact(const Trial *trial, Artefact artefact, double excess_depth) {
+    int32_t cost = IMPOSSIBLE;
+    for (const double *rate = RATES; rate < RATES + sizeof RATES / sizeof *RATES; rate++)
+        if (artefact != ALL_READS || *rate <= HIGHEST_IN_ALL_READS)
+            cost = either(cost, prior_at_rate(trial, artefact, *rate) + cost_at_rate(trial, artefact, *rate));
+    return cost - (artefact == ALL_READS || artefact == STRAY_READS ? gain_from_depth(trial, excess_depth) : 0);
+}
 
+Doubt doubt_allele(Arena *arena, const Evidence *evidence, const Rates *rates, Shares shares, int allele, int32_t prior) {
+    Trial trial = open_trial(arena, evidence, rates, shares, allele);
+    trial.prior = MAX(0, MIN(prior, MAX_PRIOR));
+    int32_t skewed = MIN(LEAST_SKEW + trial.cleanness, MOST_SKEW) + cost_at_rate(&trial, ALL_READS, shares.of[allele] * 2 / 3);
+    int32_t real = trial.prior + either(cost_at_rate(&trial, ALL_READS, shares.of[allele]), skewed), lowest = IMPOSSIBLE;
     Doubt doubt = {ALL_READS, IMPOSSIBLE};
-    int32_t lowest = IMPOSSIBLE;
     for (Artefact artefact = ALL_READS; artefact < ARTEFACT_KINDS; artefact++) {
-        int32_t usual = artefact == STRAY_READS ? MIN(error, STRAY_ERROR) : error, cost = IMPOSSIBLE;
-        for (const double *rate = RATES; rate < RATES + sizeof RATES / sizeof *RATES; rate++) {
-            if (artefact == ALL_READS && *rate > HIGHEST_IN_ALL_READS) continue;
-            int32_t rise = MAX(0, usual - cost_of(*rate));
-            int32_t own = MAX(HOT_SPOT + rise * 3 / 2 + ONE_KIND * (artefact != ALL_READS), prior + cleanness + MARGIN - cost_of(*rate) * 4 / 3);
-            cost = either(cost, own + cost_at_rate(witnesses, count, artefact, *rate));
-        }
-        if (artefact == ALL_READS || artefact == STRAY_READS) cost -= depth_gain(evidence, (double)supporters / MAX(1, count));
+        int32_t cost = cost_of_artefact(&trial, artefact, evidence->excess_depth);
         if (cost < lowest) lowest = cost, doubt.likeliest = artefact;
         doubt.cost = either(doubt.cost, cost - real);
     }

@@ -102,11 +102,11 @@ void measure_confidence(Arena *arena, const Pile *pile, Span span, int ploidy, C
             if (part.start >= part.end) continue;
             if (step.kind == DELETED) {
                 for (int32_t at = part.start; at < part.end; at++)
-                    bases[at - span.start] += observations[false][MIN(MIN(DELETED_BASE, places[at].opening), limit)];
+                    bases[at - span.start] += observations[false][MIN(MIN(DELETED_BASE, places[at].openings[LOSS]), limit)];
             } else if (step.kind == ALIGNED) {
                 add_bases(pile, observations, read, step, part, &bases[part.start - span.start]);
                 for (int32_t at = part.start, end = anchored_end(pile->reference, read, step, part); at < end; at++)
-                    indels[at - span.start] += observations[true][MIN(places[at + 1].opening, limit)];
+                    indels[at - span.start] += observations[true][MIN(cheaper_opening(&places[at + 1]), limit)];
             }
         }
     }

@@ -80,6 +80,13 @@ static void choose_genotype(Verdict *verdict, Site *site) {
     }
 }
 
+/* How much more the whole window says for the genotype against a rival than the locus's own fragments do. */
+static int32_t gain_from_linkage(const Verdict *verdict, const Genotype *rival) {
+    int32_t own = cost_given(&verdict->evidence, shares_of(&verdict->genotypes, rival)) -
+                  cost_given(&verdict->evidence, shares_of(&verdict->genotypes, verdict->genotype));
+    return rival->likelihood - verdict->genotype->likelihood - own;
+}
+
 /* An artefact makes the genotype without the allele likelier. If it wins, the allele goes, or the only ALT is filtered. */
 static void test_allele(Arena *arena, Verdict *verdict, int allele, Site *site) {
     bool is_other[MAX_ALLELES], is_only_alt = allele && count_listed(verdict) == 2;
@@ -87,6 +94,8 @@ static void test_allele(Arena *arena, Verdict *verdict, int allele, Site *site) 
     Genotype *genotype = verdict->genotype, *without = best_genotype(&verdict->genotypes, is_other);
     int32_t prior = verdict->explanation->goal.min_fraction ? prior_of_minor(verdict, allele) : genotype->prior - without->prior;
     Doubt doubt = doubt_allele(arena, &verdict->evidence, verdict->explanation->window->pile->rates, verdict->shares, allele, prior);
+    /* False alleles come in linked clusters too, so linkage speaks only for the reference. */
+    if (!allele) doubt.cost += MAX(0, gain_from_linkage(verdict, without));
     bool is_artefact = doubt.cost < 0;
     if (allele && (is_only_alt || !is_artefact))
         site->artefact_quality = MIN(site->artefact_quality, doubt.cost - either(doubt.cost, 0));

@@ -68,13 +68,16 @@ bool next_repeat(const uint8_t *sequence, int32_t length, Repeat *repeat) {
 }
 
 void describe_places(const Rates *rates, const uint8_t *sequence, int32_t length, Place *places) {
-    for (int32_t i = 0; i < length; i++) places[i] = (Place){sequence[i], rates->gap_opening, GAP_EXTENSION, BASE_N};
+    Place plain = {0, {rates->gap_opening, rates->gap_opening}, GAP_EXTENSION, BASE_N};
+    for (int32_t i = 0; i < length; i++) places[i] = plain, places[i].base = sequence[i];
     for (Repeat repeat = {0}; next_repeat(sequence, length, &repeat);) {
-        int period = repeat.period, extension = FURTHER_SLIP / period, unit = 0;
-        int opening = slip_cost(rates, period, repeat.span.end - repeat.span.start) - extension * (period - 1);
-        for (int i = 0; i < period; i++) unit |= sequence[repeat.span.start + i];
-        for (int32_t i = repeat.span.start; i < repeat.span.end; i++)
-            if (opening < places[i].opening) places[i] = (Place){sequence[i], opening, extension, unit};
+        Span span = repeat.span;
+        Place own = {.extension = FURTHER_SLIP / repeat.period};
+        for (GapKind kind = GAIN; kind < GAP_KINDS; kind++)
+            own.openings[kind] = slip_cost(rates, kind, repeat.period, span.end - span.start) - own.extension * (repeat.period - 1);
+        for (int i = 0; i < repeat.period; i++) own.unit |= sequence[span.start + i];
+        for (int32_t i = span.start; i < span.end; i++)
+            if (cheaper_opening(&own) < cheaper_opening(&places[i])) places[i] = own, places[i].base = sequence[i];
     }
 }
 

@@ -25,18 +25,22 @@ enum {
     IMPOSSIBLE = INT32_MAX / 2,
 };
 
+typedef enum { GAIN, LOSS, GAP_KINDS } GapKind;
+
 /* What a gap costs at one base of a sequence. */
 typedef struct {
     int16_t base;
-    int16_t opening, extension;
+    int16_t openings[GAP_KINDS], extension;
     int16_t unit; /* the bases of the repeat that it is in, or all */
 } Place;
+
+static inline int cheaper_opening(const Place *place) { return MIN(place->openings[GAIN], place->openings[LOSS]); }
 
 /* How often one library's reads err. */
 typedef struct Rates {
     int16_t mismatch_costs[256]; /* by base quality, relative to a match */
     /* Of a read gaining a unit of a tandem repeat, or of losing one, by the repeat's period and length. */
-    int16_t slip_costs[MAX_PERIOD + 1][LONGEST_REPEAT + 1];
+    int16_t slip_costs[GAP_KINDS][MAX_PERIOD + 1][LONGEST_REPEAT + 1];
     int16_t gap_opening;
 } Rates;
 
@@ -56,8 +60,8 @@ static inline bool is_repeat(int period, int32_t length) { return period <= MAX_
 /* That of a typical library. */
 int usual_slip_cost(int period, int32_t length);
 
-static inline int slip_cost(const Rates *rates, int period, int32_t length) {
-    return is_repeat(period, length) ? rates->slip_costs[period][MIN(length, LONGEST_REPEAT)] : rates->gap_opening;
+static inline int slip_cost(const Rates *rates, GapKind kind, int period, int32_t length) {
+    return is_repeat(period, length) ? rates->slip_costs[kind][period][MIN(length, LONGEST_REPEAT)] : rates->gap_opening;
 }
 
 /* Goes on from the repeat before, or from zeros, by period and then by start. False after the last. */

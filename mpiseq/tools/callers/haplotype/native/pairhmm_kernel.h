@@ -16,10 +16,10 @@ static void KERNEL(const PairHmm *hmm, const ReadBatch *batch, const Place *hapl
             /* A base is inserted before the next place, so that a repeat's first place prices its slips. */
             const Place *place = &haplotype[row + d], *next = place + 1;
             Lanes above = LOAD(best + LANES * (d + 1));
-            Lanes insertion = LOWER(ADD(above, ALL(next->opening)),
+            Lanes insertion = LOWER(ADD(above, ALL(next->openings[GAIN])),
                                     ADD(LOAD(inserting + LANES * (d + 1)), ALL(next->extension)));
             insertion = LOWER(ADD(insertion, UNLESS_SHARED(bases, ALL(next->unit), mismatch)), ceiling);
-            deleting = LOWER(ADD(left, ALL(place->opening)), ADD(deleting, ALL(place->extension)));
+            deleting = LOWER(ADD(left, ALL(place->openings[LOSS])), ADD(deleting, ALL(place->extension)));
             left = LOWER(ADD(diagonal, UNLESS_SHARED(bases, ALL(place->base), mismatch)), insertion);
             STORE(inserting + LANES * d, insertion);
             STORE(best + LANES * d, LOWER(left, deleting));

@@ -19,14 +19,14 @@ enum {
     /* What is expected counts for as much as so many errors that were seen. */
     EXPECTED_ERRORS = 10,
     HALVINGS_PER_COPY = 2,
-    MIN_SLIP_COST = PHRED(9),
+    MIN_SLIP_COST = PHRED(7),
     MILLION = 1000000,
 };
 
 typedef struct {
     int32_t bases, mismatches, stated_mismatches; /* of good bases */
     int32_t gaps;
-    int32_t slips, unit_slips; /* of the repeat that starts here */
+    int32_t slips, unit_slips[GAP_KINDS]; /* of the repeat that starts here */
 } Column;
 
 static double stated_error(int quality) {
@@ -47,7 +47,7 @@ static void add_gap(const Pile *pile, const Read *read, Step step, Column *colum
         column->gaps++;
     } else if (crosses(read, repeat)) {
         column->slips++;
-        column->unit_slips += event.inserted + event.deleted == event.period;
+        column->unit_slips[event.inserted ? GAIN : LOSS] += event.inserted + event.deleted == event.period;
     }
 }
 
@@ -94,8 +94,8 @@ void count_errors(Arena *arena, const Pile *pile, Span span, ErrorCounts *counts
         if (start < span.start || start >= span.end || length > LONGEST_REPEAT) continue;
         for (int32_t i = first_read_from(pile, start - pile->longest_span), end = first_read_from(pile, start); i < end; i++)
             depth += crosses(&pile->reads[i], repeat.span);
-        if (has_no_variant(depth, columns[start].slips))
-            add(&counts->slips[repeat.period][length], depth, columns[start].unit_slips);
+        for (GapKind kind = GAIN; kind < GAP_KINDS && has_no_variant(depth, columns[start].slips); kind++)
+            add(&counts->slips[kind][repeat.period][length], depth, columns[start].unit_slips[kind]);
     }
 }
 
@@ -112,19 +112,16 @@ static void fit_mismatches(const ErrorCounts *counts, Rates *rates) {
     }
 }
 
-/* Gains and losses have one cost, that of the commoner: about two gaps in three are losses. */
-static double expected_gaps(Outcomes outcomes, int cost) { return 1.5 * outcomes.trials * chance_of(cost); }
-
 /* Long repeats are few, so each leans on those of nearly as many copies. Homopolymers stand apart. */
-static int fit_slip(const ErrorCounts *counts, int period, int length) {
+static int fit_slip(const ErrorCounts *counts, GapKind kind, int period, int length) {
     double errors = 0, expected = 0;
     for (int other = period == 1 ? 1 : 2; other <= (period == 1 ? 1 : MAX_PERIOD); other++) {
         for (int bases = 0; bases <= LONGEST_REPEAT; bases++) {
-            Outcomes slips = counts->slips[other][bases];
+            Outcomes slips = counts->slips[kind][other][bases];
             if (!slips.trials) continue;
             double weight = ldexp(1, -abs(bases / other - length / period) * HALVINGS_PER_COPY);
             errors += weight * slips.errors;
-            expected += weight * expected_gaps(slips, usual_slip_cost(other, bases));
+            expected += weight * slips.trials * chance_of(usual_slip_cost(other, bases));
         }
     }
     return MAX(MIN_SLIP_COST, usual_slip_cost(period, length) + cost_of(excess(errors, expected)));
@@ -132,12 +129,14 @@ static int fit_slip(const ErrorCounts *counts, int period, int length) {
 
 void fit_rates(const ErrorCounts *counts, Rates *rates) {
     fit_mismatches(counts, rates);
-    int gap_opening = GAP_OPENING + cost_of(excess(counts->gaps.errors, expected_gaps(counts->gaps, GAP_OPENING)));
+    int gap_opening = GAP_OPENING + cost_of(excess(counts->gaps.errors, GAP_KINDS * counts->gaps.trials * chance_of(GAP_OPENING)));
     rates->gap_opening = MIN(GAP_OPENING, gap_opening);
     for (int period = 1; period <= MAX_PERIOD; period++) {
         for (int length = 0; length <= LONGEST_REPEAT; length++) {
-            int cost = fit_slip(counts, period, length);
-            rates->slip_costs[period][length] = MIN(cost, rates->gap_opening);
+            for (GapKind kind = GAIN; kind < GAP_KINDS; kind++) {
+                int cost = fit_slip(counts, kind, period, length);
+                rates->slip_costs[kind][period][length] = MIN(cost, rates->gap_opening);
+            }
         }
     }
 }

@@ -13,7 +13,7 @@ typedef struct {
     Outcomes mismatches;       /* of good bases */
     int64_t stated_mismatches; /* that their qualities foretell, in millionths */
     Outcomes gaps;             /* after a good base, outside repeats */
-    Outcomes slips[MAX_PERIOD + 1][LONGEST_REPEAT + 1]; /* by one unit, of the reads that cross a repeat */
+    Outcomes slips[GAP_KINDS][MAX_PERIOD + 1][LONGEST_REPEAT + 1]; /* by one unit, of the reads that cross a repeat */
 } ErrorCounts;
 
 /* Adds the bases in `span`, and the repeats that start there. */
