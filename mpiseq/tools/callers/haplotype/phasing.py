@@ -17,8 +17,9 @@ _ZONE: Final = 512
 REACH: Final = _GRID + _ZONE
 """So no site further away than this bears on a site's phase."""
 
-# In tenths of a Phred unit. One molecule in several hundred is a chimera.
+# In tenths of a Phred unit. One molecule in several hundred is a chimera, and more misread a repeat's length.
 _MOST_FROM_ONE_MOLECULE: Final = 250
+_MOST_AT_AN_INDEL: Final = 150
 _MIN_LINK: Final = 200
 
 
@@ -64,14 +65,16 @@ def _links(sites: Sequence[Site]) -> Iterator[tuple[int, int, bool]]:
     if len(sites) < 2:
         return iter(())
     seen = np.concatenate([site.leanings for site in sites], dtype=sites[0].leanings.dtype)
+    limits = np.where([site.is_indel for site in sites], _MOST_AT_AN_INDEL, _MOST_FROM_ONE_MOLECULE)
     numbers = np.repeat(np.arange(len(sites)), [len(site.leanings) for site in sites])
     order = np.argsort(seen["molecule"], kind="stable")
-    molecules, leanings, numbers = seen["molecule"][order], seen["leaning"][order], numbers[order]
+    molecules, numbers = seen["molecule"][order], numbers[order]
+    leanings = np.clip(seen["leaning"][order], -limits[numbers], limits[numbers])
     cells = _cells(np.array([site.start for site in sites]))[numbers]
     # Each molecule links every site that it covers to the next.
     before = np.flatnonzero((molecules[1:] == molecules[:-1]) & (cells[1:] == cells[:-1]))
     one, other = leanings[before], leanings[before + 1]
-    sureness = np.minimum(np.minimum(abs(one), abs(other)), _MOST_FROM_ONE_MOLECULE)
+    sureness = np.minimum(abs(one), abs(other))
     pairs, pair_of = np.unique(numbers[before] * len(sites) + numbers[before + 1], return_inverse=True)
     for_cis = np.bincount(pair_of, sureness * np.sign(one * other), len(pairs))
     # Sites whose molecules disagree much are not two alleles of one place.

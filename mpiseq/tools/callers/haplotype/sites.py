@@ -34,7 +34,8 @@ FILTERS: Final = {
     "LowQual": f"QUAL is below {_MIN_QUAL}",
     "LowGQ": f"GQ is below {_MIN_GQ}: the genotype is more likely wrong than right",
     "LowQD": f"QD of a SNP is below {_MIN_QD}",
-    "StrandBias": f"FS is above {_MAX_SNP_FS}, or {_MAX_INDEL_FS} for an indel, or an error on one strand is likelier than the variant",
+    "StrandBias": "An error on one strand is likelier than the variant, "
+    f"or FS is above {_MAX_SNP_FS} for a SNP or {_MAX_INDEL_FS} for an indel",
     "Imbalance": "So few reads show the variant that an error which recurs here is likelier",
     "ReadEnds": "An error near the ends of reads is likelier than the variant",
     "StrayReads": "An error in chimeric, badly paired or badly mapped reads is likelier than the variant",
@@ -99,19 +100,22 @@ class Site(NamedTuple):
         return self.start + len(self.alleles[0])
 
     @property
+    def is_indel(self) -> bool:
+        return len(set(map(len, self.alleles))) > 1
+
+    @property
     def quality_by_depth(self) -> float:
         return round(self.quality / max(1, sum(self.allele_depths)), 2)
 
     @property
     def filters(self) -> list[str]:
-        is_indel = len(set(map(len, self.alleles))) > 1
         # In a mixture, a sure allele may have few of the reads, and an unsure number of copies.
         is_plain = len(self.genotype) <= 2 and self.fractions is None
         verdicts = {
             "LowQual": self.quality < _MIN_QUAL,
             "LowGQ": is_plain and self.genotype_quality < _MIN_GQ,
-            "LowQD": is_plain and not is_indel and self.quality_by_depth < _MIN_QD,
-            "StrandBias": self.fisher_strand > (_MAX_INDEL_FS if is_indel else _MAX_SNP_FS)
+            "LowQD": is_plain and not self.is_indel and self.quality_by_depth < _MIN_QD,
+            "StrandBias": self.fisher_strand > (_MAX_INDEL_FS if self.is_indel else _MAX_SNP_FS)
             or self.artefact in (Artefact.FORWARD_STRAND, Artefact.REVERSE_STRAND),
             "Imbalance": self.artefact == Artefact.ALL_READS,
             "ReadEnds": self.artefact == Artefact.READ_ENDS,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Final
 
-from mpiseq.arrays import U8, I64, Bool
+from mpiseq.arrays import I64, U8, Bool
 from mpiseq.formats.bam.records import Records
 from mpiseq.formats.contigs import Interval
 from mpiseq.formats.fasta.reference import Reference

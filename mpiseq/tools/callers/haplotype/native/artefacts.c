@@ -24,6 +24,7 @@ enum {
 /* The shares of the affected reads that may show an artefact. */
 static const double RATES[] = {0.75, 0.5, 0.25, 0.125, 0.0625, 0.03125, 0.015625, 0.0078125, 0.00390625};
 static const double HIGHEST_IN_ALL_READS = 0.25;
+static const double BALANCED = 0.35;
 static const double DEPTH_DEVIATION = 0.25;
 
 /* One fragment, in the terms of one allele. */
@@ -86,18 +87,26 @@ static int32_t gain_from_depth(const Trial *trial, double excess_depth) {
 }
 
 static int32_t cost_of_artefact(const Trial *trial, Artefact artefact, double excess_depth) {
+    /* A real allele can itself make its reads map badly or end early. */
+    bool is_balanced = trial->supporters > BALANCED * trial->count;
     int32_t cost = IMPOSSIBLE;
+    if (is_balanced && (artefact == STRAY_READS || artefact == READ_ENDS)) return cost;
     for (const double *rate = RATES; rate < RATES + sizeof RATES / sizeof *RATES; rate++)
         if (artefact != ALL_READS || *rate <= HIGHEST_IN_ALL_READS)
             cost = either(cost, prior_at_rate(trial, artefact, *rate) + cost_at_rate(trial, artefact, *rate));
     return cost - (artefact == ALL_READS || artefact == STRAY_READS ? gain_from_depth(trial, excess_depth) : 0);
 }
 
+/* Too many reads are as little a sign of an artefact as slightly too few. */
+static int32_t cost_of_allele(const Trial *trial, double share) {
+    int32_t skewed = either(cost_at_rate(trial, ALL_READS, share * 2 / 3), cost_at_rate(trial, ALL_READS, MAX(share, RATES[0])));
+    return trial->prior + either(cost_at_rate(trial, ALL_READS, share), skewed + MIN(LEAST_SKEW + trial->cleanness, MOST_SKEW));
+}
+
 Doubt doubt_allele(Arena *arena, const Evidence *evidence, const Rates *rates, Shares shares, int allele, int32_t prior) {
     Trial trial = open_trial(arena, evidence, rates, shares, allele);
     trial.prior = MAX(0, MIN(prior, MAX_PRIOR));
-    int32_t skewed = MIN(LEAST_SKEW + trial.cleanness, MOST_SKEW) + cost_at_rate(&trial, ALL_READS, shares.of[allele] * 2 / 3);
-    int32_t real = trial.prior + either(cost_at_rate(&trial, ALL_READS, shares.of[allele]), skewed), lowest = IMPOSSIBLE;
+    int32_t real = cost_of_allele(&trial, shares.of[allele]), lowest = IMPOSSIBLE;
     Doubt doubt = {ALL_READS, IMPOSSIBLE};
     for (Artefact artefact = ALL_READS; artefact < ARTEFACT_KINDS; artefact++) {
         int32_t cost = cost_of_artefact(&trial, artefact, evidence->excess_depth);

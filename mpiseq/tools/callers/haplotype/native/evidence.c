@@ -45,7 +45,7 @@ static Observation *observe_reads(Arena *arena, const Window *window, Span span)
         bool wins_tie = (read->start - span.start) & 1; /* arbitrary, so that neither strand is favoured */
         if (observation->read && quality + wins_tie <= qualities[segment->fragment]) continue;
         observation->read = read;
-        observation->from_end = MAX(0, MIN(first, read->length - 1 - first));
+        observation->from_end = MAX(0, MIN(MAX(first, end - 1), read->length - 1 - first));
         qualities[segment->fragment] = quality;
     }
     return observations;
