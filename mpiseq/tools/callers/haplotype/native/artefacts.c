@@ -25,7 +25,7 @@ enum {
 static const double RATES[] = {0.75, 0.5, 0.25, 0.125, 0.0625, 0.03125, 0.015625, 0.0078125, 0.00390625};
 static const double HIGHEST_IN_ALL_READS = 0.25;
 static const double BALANCED = 0.35;
-static const double DEPTH_DEVIATION = 0.25;
+static const double DEPTH_DEVIATION = 0.25; /* as a share of the depth, besides that of sampling */
 
 /* One fragment, in the terms of one allele. */
 typedef struct {
@@ -82,7 +82,8 @@ static int32_t prior_at_rate(const Trial *trial, Artefact artefact, double rate)
 /* Reads from elsewhere add to the depth: how much better it fits that around without the allele's. */
 static int32_t gain_from_depth(const Trial *trial, double excess_depth) {
     double others = 1 - (double)trial->supporters / MAX(1, trial->count);
-    double with = (excess_depth - 1) / DEPTH_DEVIATION, without = (excess_depth * others - 1) / DEPTH_DEVIATION;
+    double deviation = sqrt(DEPTH_DEVIATION * DEPTH_DEVIATION + excess_depth / MAX(1, trial->count));
+    double with = (excess_depth - 1) / deviation, without = (excess_depth * others - 1) / deviation;
     return MAX(0, MIN(MAX_DEPTH_GAIN, PHRED(10 * (with * with - without * without) / 2 / log(10))));
 }
 
@@ -92,7 +93,7 @@ static int32_t cost_of_artefact(const Trial *trial, Artefact artefact, double ex
     int32_t cost = IMPOSSIBLE;
     if (is_balanced && (artefact == STRAY_READS || artefact == READ_ENDS)) return cost;
     for (const double *rate = RATES; rate < RATES + sizeof RATES / sizeof *RATES; rate++)
-        if (artefact != ALL_READS || *rate <= HIGHEST_IN_ALL_READS)
+        if ((artefact != ALL_READS || *rate <= HIGHEST_IN_ALL_READS) && cost_of(*rate) < trial->usual_error)
             cost = either(cost, prior_at_rate(trial, artefact, *rate) + cost_at_rate(trial, artefact, *rate));
     return cost - (artefact == ALL_READS || artefact == STRAY_READS ? gain_from_depth(trial, excess_depth) : 0);
 }

@@ -24,6 +24,9 @@ enum {
     SEEDS = 4,
     /* A random primer may put other bases before the fold. */
     LOOSE_END = 8,
+    /* Fewer misfits may be a real variant, so a fold needs a higher score for each that it lacks. */
+    MANY_MISFITS = 3,
+    SCORE_PER_MISFIT = 2,
 };
 
 /* TruSeq and Nextera, as a read meets them. */
@@ -116,8 +119,9 @@ static int32_t judge_fold(const Tail *tail, const uint8_t *reference, int32_t se
     Match outer = extend(tail, seed_end - 1, -1, seed_end, hit, -outwards);
     Match inner = extend(tail, seed_end, 1, MIN(tail->length - seed_end, LONGEST_TAIL), hit + outwards, outwards);
     int32_t first = seed_end - outer.length, end = seed_end + inner.length;
-    bool is_fold = outer.score + inner.score >= UNIQUE_SCORE && first <= MAX(LOOSE_END, tail->clipped) &&
-                   count_misfits(tail, reference, first, end) > outer.mismatches + inner.mismatches;
+    int32_t explained = count_misfits(tail, reference, first, end) - outer.mismatches - inner.mismatches;
+    int32_t needed = UNIQUE_SCORE + SCORE_PER_MISFIT * MAX(0, MANY_MISFITS - explained);
+    bool is_fold = explained > 0 && outer.score + inner.score >= needed && first <= MAX(LOOSE_END, tail->clipped);
     return is_fold ? MAX(end, tail->clipped) : 0;
 }
 
