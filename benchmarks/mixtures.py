@@ -4,7 +4,6 @@ import gzip
 import inspect
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,20 +34,12 @@ class Mixture(NamedTuple):
     seed: int
 
 
-@dataclass(frozen=True)
-class _WithOptions(TruthSet):
-    options: Command = ()
-
-    def _run(self, job: str, out: Path, *options: str | Path) -> None:
-        super()._run(job, out, *options, *(self.options if job == "run" else ()))
-
-
 def calls_with(sample: TruthSet, caller: str, options: Command = ()) -> Path:
     """Ours are made afresh. A peer's are kept for as long as its options stay the same."""
     receipt, text = sample.folder / f"{caller}.options", f"{list(options)}\n"
     again = caller == "haplotype" or not receipt.exists() or receipt.read_text() != text
     receipt.unlink(missing_ok=True)
-    vcf = _WithOptions(**vars(sample), options=options).calls(caller, again)
+    vcf = sample.calls(caller, again, options)
     receipt.write_text(text)
     return vcf
 

@@ -31,6 +31,8 @@ class Real(NamedTuple):
     sheet: str | None = None
     is_amplicon: bool = False
     """A haploid virus, in which reads that start together are not duplicates."""
+    reads: str = "reads"
+    """What the names of its FASTQ files begin with."""
 
 
 class Simulated(NamedTuple):
@@ -49,6 +51,7 @@ SETS: Final[dict[str, Real | Simulated]] = {
     "na12878-wgs": Real(),
     "na12878-lanes": Real(sheet="lanes.tsv"),
     "na12878-small": Real(),
+    "ceph-trio": Real(reads="mother"),
     "hg002-hard": Real(),
     "sarscov2-amplicon": Real(is_amplicon=True),
     "test-10x": Simulated(10, 36_000_000, seed=201),
@@ -83,14 +86,14 @@ class TruthSet:
         [bam] = out.glob("*.bam")
         return bam
 
-    def calls(self, caller: str, again: bool = False) -> Path:
+    def calls(self, caller: str, again: bool = False, options: Command = ()) -> Path:
         """The caller's VCF, which is made if it is missing or asked for `again`."""
         vcf, out = self.folder / f"{caller}.vcf.gz", self.folder / f"{caller}.running"
         if again:
             vcf.unlink(missing_ok=True)
         if not vcf.exists():
             where: Command = ["--ploidy", "1", "--targets", self.confident] if self.is_amplicon else []
-            self._run("run", out, "--bam", self.bam(), "--caller", caller, *where)
+            self._run("run", out, "--bam", self.bam(), "--caller", caller, *where, *options)
             for index in out.glob("*.vcf.gz.*"):
                 index.replace(f"{vcf}{index.suffix}")
             [made] = out.glob("*.vcf.gz")
@@ -116,7 +119,7 @@ def truth_set(name: str, data: Path, work: Path, span: int = DEFAULT_SPAN) -> Tr
 def _real_set(recipe: Real, source: Path, folder: Path) -> TruthSet:
     reference = copy_reference(source / "ref.fa", folder)
     confident = source / ("targets.bed" if recipe.is_amplicon else "confident.bed")
-    reads = _mates(source / "reads_1.fq.gz", source / "reads_2.fq.gz")
+    reads = _mates(source / f"{recipe.reads}_1.fq.gz", source / f"{recipe.reads}_2.fq.gz")
     if recipe.sheet:
         reads = ["--samples", source / recipe.sheet]
     return TruthSet(folder, reference, source / "truth.vcf.gz", confident, reads, recipe.is_amplicon)

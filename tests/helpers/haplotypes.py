@@ -4,16 +4,48 @@ import pytest
 
 from mpiseq.tools.callers import CallerOptions, make_caller
 from tests.helpers.calling import (
+    header_of,
     load,
     open_reference,
+    other,
     random_bases,
     region,
     rows,
     whole,
     write_reference,
 )
+from tests.helpers.support import sam
 
 BASES = random_bases(1, 400)
+
+
+def with_snp(bases, at, base=None):
+    return bases[:at] + (base or other(bases[at])) + bases[at + 1 :]
+
+
+def spanning(count, haplotype, cigar="100M", length=100):
+    return count, "c", 150, cigar, haplotype[150 : 150 + length]
+
+
+def reverse_complement(bases):
+    return bases[::-1].translate(str.maketrans("ACGT", "TGCA"))
+
+
+def pairs(name, count, first, second):
+    """SAM lines of a forward and a reverse read, each a start, a CIGAR and bases."""
+    return [
+        f"{name}{n} {flag} c {at + 1} 60 {cigar} = {mate[0] + 1} 0 {bases} {'I' * len(bases)}"
+        for flag, (at, cigar, bases), mate in [(99, first, second), (147, second, first)]
+        for n in range(count)
+    ]
+
+
+def sorted_records(reference, *lines):
+    return sam(header_of(reference), *sorted(lines, key=lambda line: int(line.split()[3])))
+
+
+def passing(lines):
+    return [(int(line[1]), fields(line)["GT"]) for line in lines if line[6] == "PASS"]
 
 
 def start(reference, **options):

@@ -26,7 +26,9 @@ def errors(folder, calls):
     return sum(kind.errors for kind in counts)
 
 
-@pytest.mark.parametrize(("name", "most"), [("na12878-wgs", 3), ("na12878-lanes", 85), ("na12878-small", 0)])
+@pytest.mark.parametrize(
+    ("name", "most"), [("na12878-wgs", 3), ("na12878-lanes", 85), ("na12878-small", 0), ("hg002-hard", 3)]
+)
 def test_real_reads_give_few_errors(name, most, real_set, finished_run):
     assert errors(real_set(name), finished_run(real_set(name), *HAPLOTYPE) / "S.vcf.gz") <= most
 
@@ -105,6 +107,6 @@ def test_a_simulated_sample_has_at_most_half_the_other_callers_errors(data, tmp_
 
 
 def test_a_ploidy_that_it_cannot_call_is_refused_before_aligning(small, tmp_path):
-    message = error_of("run", *reads_of(small), "-o", tmp_path, *HAPLOTYPE, "--ploidy", 4, status=2)
-    assert "ploidy 4" in message
+    message = error_of("run", *reads_of(small), "-o", tmp_path, *HAPLOTYPE, "--ploidy", 17, status=2)
+    assert "ploidy 17" in message
     assert "align" not in jobs.log_of(tmp_path)

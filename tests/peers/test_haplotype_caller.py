@@ -17,11 +17,24 @@ from tests.helpers.calling import (
     align,
     genotypes,
     load,
+    open_reference,
     other,
     random_bases,
+    single_reads,
+    whole,
     write_reference,
 )
-from tests.helpers.haplotypes import BASES, call, call_in_pieces, fields, save, start
+from tests.helpers.haplotypes import (
+    BASES,
+    call,
+    call_in_pieces,
+    fields,
+    passing,
+    save,
+    spanning,
+    start,
+    with_snp,
+)
 from tests.helpers.support import require
 
 plain, deep = fixtures.plain, fixtures.deep
@@ -116,3 +129,60 @@ def test_bcftools_merges_two_samples_gvcfs(data, deep, tmp_path):
         merged = {record.pos: [sample["GT"] for sample in record.samples.values()] for record in both}
     assert merged[100_694] == [(0, 1), (0, 0)]  # The shallow reads miss this SNP, and say so.
     assert sum(deep_call == shallow_call == (1, 1) for deep_call, shallow_call in merged.values()) > 50
+
+
+@pytest.mark.parametrize(
+    ("haplotypes", "expected"), [(["AAA", "GGA"], {"17K>17G"}), (["GAA", "AGA"], {"17K>17E", "17K>17R"})]
+)
+def test_bcftools_csq_gets_the_amino_acids_of_two_snps_in_one_codon(tmp_path, haplotypes, expected):
+    def gene(codon):
+        return (
+            BASES[:150] + "ATG" + "GCTCTGGACTCACGT" * 3 + codon + "GATCCTTACGGTTCA" * 3 + "TAA" + BASES[249:]
+        )
+
+    reference = write_reference(tmp_path, {"c": gene("AAA")})
+    lines = call(reference, single_reads(reference, *(spanning(10, gene(codon)) for codon in haplotypes)))
+    calls = save(tmp_path / "calls.vcf", start(reference), lines)
+    features = [
+        ("gene", ".", "ID=gene:G;biotype=protein_coding;Name=G"),
+        ("mRNA", ".", "ID=transcript:T;Parent=gene:G;biotype=protein_coding"),
+        ("CDS", "0", "Parent=transcript:T"),
+    ]
+    (tmp_path / "genes.gff").write_text(
+        "".join(f"c\t.\t{kind}\t151\t249\t.\t+\t{phase}\t{about}\n" for kind, phase, about in features)
+    )
+    command = [require("bcftools"), "csq", "-f", reference.fasta, "-g", tmp_path / "genes.gff", "-Ot", calls]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert {line.split("|")[5] for line in done.stdout.splitlines() if "missense" in line} == expected
+
+
+def test_snps_under_primers_are_found_after_ivar_trim(data, tmp_path):
+    """Real ARTIC reads get ten SNPs, except where they are the primer's own bases."""
+    folder = data / "sarscov2-amplicon"
+    reference = open_reference(folder / "ref.fa")
+    bases = reference.fetch(whole(reference)[0]).decode()
+    primers = [line.split() for line in (folder / "primers.bed").read_text().splitlines()]
+    lefts = [int(first) + 12 for _, first, _, name, *_ in primers if name.endswith("_LEFT")]
+    places = [lefts[n] for n in (2, 10, 18, 26, 34, 42, 51, 58, 65, 74)]  # The amplicon before has reads.
+    aligned = align(tmp_path, reference.fasta, folder / "reads_1.fq.gz", folder / "reads_2.fq.gz")
+    with (
+        pysam.AlignmentFile(aligned) as source,
+        pysam.AlignmentFile(tmp_path / "planted.bam", "wb0", source) as planted,
+    ):
+        for read in source:
+            for at in places:
+                if not read.is_unmapped and read.reference_start < at - 15 and at < read.reference_end:
+                    offset = {position: n for n, position in read.get_aligned_pairs()}[at]
+                    qualities = read.query_qualities
+                    read.query_sequence = with_snp(read.query_sequence, offset, other(bases[at]))
+                    read.query_qualities = qualities
+            planted.write(read)
+    pysam.index(str(tmp_path / "planted.bam"))
+    trim = [require("ivar"), "trim", "-e", "-i", "planted.bam", "-b", folder / "primers.bed", "-p", "trimmed"]
+    subprocess.run(trim, cwd=tmp_path, check=True, capture_output=True)
+    pysam.sort("-o", str(tmp_path / "sorted.bam"), str(tmp_path / "trimmed.bam"))
+    truth = [record.pos for record in pysam.VariantFile(folder / "truth.vcf.gz")]
+    assert len(places) == 10
+    assert passing(call(reference, load(tmp_path / "sorted.bam"), ploidy=1)) == [
+        (position, "1") for position in sorted([*truth, *(at + 1 for at in places)])
+    ]

@@ -24,6 +24,9 @@ SANITIZE = "-fsanitize=address,undefined -fno-sanitize-recover=all"
             [
                 "tests/unit/tools/callers/test_pair_hmm.py",
                 "tests/unit/tools/callers/test_haplotype_caller.py",
+                "tests/unit/tools/callers/test_haplotype_artefacts.py",
+                "tests/unit/tools/callers/test_haplotype_clips.py",
+                "tests/unit/tools/callers/test_haplotype_mixtures.py",
                 "tests/peers/test_haplotype_caller.py",
             ],
         ),

@@ -1,10 +1,11 @@
-"""A region's padding follows from the records near its edges."""
+"""A region's padding follows from the records near its edges, and its sampled places from the whole genome's."""
 
 import numpy as np
 import pytest
 
 from mpiseq.formats.bam.records import Spans, position_key
 from mpiseq.formats.contigs import Contig
+from mpiseq.formats.intervals import Intervals
 from mpiseq.tools.regions import GenomeBins, Padding, plan_regions
 
 LENGTH, LINKS, ORDINARY = 3_000_000, 4, 150
@@ -39,3 +40,15 @@ def test_one_long_record_changes_only_the_regions_under_it():
     afar = [region for region in plain if not 750_000 < region.core[0].start < 1_650_000]
     assert len(afar) > 15 and set(afar) <= set(regions)
     assert sum(region.size for region in regions) < 1.4 * sum(region.size for region in plain)
+
+
+def test_the_sampled_places_are_deep_ones_and_the_same_at_any_region_size():
+    targeted = np.where(np.arange(BINS.count) // 64 % 3 == 1, EVEN, 100)
+    padding = Padding.of(lambda span: 1000, ORDINARY, None)
+    first, *others = (
+        Intervals(place for region in plan_regions(BINS, sizes, padding, size) for place in region.sampled)
+        for sizes, size in [(targeted, None), (targeted, 7000), (targeted * 11 // 10, None)]
+    )
+    assert others == [first, first]
+    assert first.bases == 16 * 64 * BINS.width
+    assert {targeted[start // BINS.width] for _, start, _ in first} == {40_000}

@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import pairwise
@@ -14,7 +15,7 @@ from mpiseq.errors import UsageError
 from mpiseq.formats.contigs import Interval
 from mpiseq.formats.intervals import Intervals
 from mpiseq.simulation.variants import left_aligned
-from mpiseq.tools.callers import windows
+from mpiseq.tools.callers import CallerOptions, make_caller, windows
 from mpiseq.tools.callers.base import CallStats, call_by_ploidy
 from mpiseq.tools.callers.haplotype import _native
 from tests.helpers import haplotypes as fixtures
@@ -32,18 +33,10 @@ from tests.helpers.calling import (
     whole,
     write_reference,
 )
-from tests.helpers.haplotypes import BASES, call, call_in_pieces, fields, save, start
+from tests.helpers.haplotypes import BASES, call, call_in_pieces, fields, save, spanning, start, with_snp
 from tests.helpers.support import pack, sam
 
 plain, deep = fixtures.plain, fixtures.deep
-
-
-def with_snp(bases, at, base=None):
-    return bases[:at] + (base or other(bases[at])) + bases[at + 1 :]
-
-
-def spanning(count, haplotype, cigar="100M", length=100):
-    return count, "c", 150, cigar, haplotype[150 : 150 + length]
 
 
 @pytest.mark.parametrize(
@@ -151,10 +144,17 @@ def test_mates_count_once_though_another_lane_uses_their_name(tmp_path):
 
 @pytest.mark.parametrize(
     ("flag", "mapq", "cigar"),
-    [(256, 60, ""), (512, 60, ""), (1024, 60, ""), (2048, 60, ""), (0, 3, ""), (0, 60, "9N")],
+    [
+        (256, 60, "100M"),
+        (512, 60, "100M"),
+        (1024, 60, "100M"),
+        (2048, 60, "100M"),
+        (0, 3, "100M"),
+        (0, 60, "29M71S"),
+    ],
 )
 def test_unusable_reads_are_left_out(plain, flag, mapq, cigar):
-    line = f"{flag} c 151 {mapq} 90M{cigar}10M * 0 0 {with_snp(BASES, 200)[150:250]} {'I' * 100}"
+    line = f"{flag} c 151 {mapq} {cigar} * 0 0 {with_snp(BASES, 165)[150:250]} {'I' * 100}"
     assert not call(plain, sam(header_of(plain), *(f"r{n} {line}" for n in range(20))))
 
 
@@ -234,8 +234,10 @@ def test_depth_has_a_ceiling_that_keeps_likelihoods_within_32_bits(plain, max_de
 
 
 def test_wrong_options_are_refused(plain):
-    with pytest.raises(UsageError, match="ploidy 3"):
-        start(plain).check_ploidy(3)
+    with pytest.raises(UsageError, match="ploidy 17"):
+        start(plain).check_ploidy(17)
+    with pytest.raises(UsageError, match="bcftools has no --min-fraction"):
+        make_caller(CallerOptions(min_fraction=0.01), plain, plain.fasta.parent)
     with pytest.raises(UsageError, match="takes no --caller-args"):
         start(plain, arguments=("-q", "3"))
 
@@ -290,6 +292,16 @@ def test_real_reads_give_few_errors(data, tmp_path, name, most_errors, bam):
     assert sum(kind.errors for kind in counts) <= most_errors
 
 
+def test_no_passing_genotype_is_far_behind_its_likelihoods(data):
+    folder = data / "na12878-lanes"
+    lines = call(open_reference(folder / "ref.fa"), load(folder / "steps/markdup.bam"))
+    passing = [fields(line) for line in lines if line[6] == "PASS"]
+    assert len(passing) > 300
+    for site in passing:
+        low, high = sorted(map(int, re.split("[/|]", site["GT"])))
+        assert int(site["PL"].split(",")[high * (high + 1) // 2 + low]) <= 3
+
+
 def covered(lines):
     return [
         (line[0], int(line[1]) - 1, int(fields(line).get("END", int(line[1]) + len(line[3]) - 1)))
@@ -339,7 +351,7 @@ def test_a_gvcf_of_targets_and_two_ploidies_covers_just_those_at_any_region_size
     expected = lines(whole(reference))
     assert lines(tiles(reference, 1000)) == expected
     for ploidy, intervals in called.items():
-        spans = covered(line for line in expected if len(fields(line)["GT"].split("/")) == ploidy)
+        spans = covered(line for line in expected if len(re.split("[/|]", fields(line)["GT"])) == ploidy)
         assert Intervals((0, first, end) for _, first, end in spans) == intervals
         assert sum(end - first for _, first, end in spans) == intervals.bases
 
@@ -353,7 +365,7 @@ def wild_read(rng, header, name, contig, bases):
     read.next_reference_start = max(0, at + rng.randint(-150, 150))
     read.template_length = rng.choice([0, 1, -1, 60, -60, 2**31 - 1, 1 - 2**31])
     cigar = [
-        (rng.choice([0, 0, 0, 1, 2, 4, 5, 6, 7, 8]), rng.choice([0, 1, 2, 30, 60, 150, 151, 400]))
+        (rng.choice([0, 0, 0, 0, 1, 2, 3, 4, 5, 6, 7, 8]), rng.choice([0, 1, 2, 30, 60, 150, 151, 400]))
         for _ in range(rng.randint(1, 5))
     ]
     sequence = ""
@@ -362,7 +374,7 @@ def wild_read(rng, header, name, contig, bases):
             sequence += bases[at : at + length].ljust(length, "A")
         elif kind in (1, 4, 8):
             sequence += "".join(rng.choices(rng.choice(["ACGT", "A", "ACGTN=RY"]), k=length))
-        at += length * (kind in (0, 2, 7, 8))
+        at += length * (kind in (0, 2, 3, 7, 8))
     read.query_sequence, read.cigartuples = sequence, cigar
     if rng.random() < 0.9:
         read.query_qualities = rng.choices([0, 30, 40, 93], k=len(sequence))
@@ -384,8 +396,8 @@ def test_wild_alignments_give_valid_lines_without_seams(tmp_path, seed):
     sure = f"sure\t0\td\t151\t60\t100M\t*\t0\t0\t{with_snp(BASES, 200)[150:250]}\t{'I' * 100}"
     reads += [pysam.AlignedSegment.fromstring(sure, header)] * 5
     records = pack(header, sorted(reads, key=lambda read: (read.reference_id, read.reference_start)))
-    caller = start(reference, gvcf=bool(seed % 2))
-    task = region(records, whole(reference), 1 + seed % 3 % 2, padding=caller.padding)
+    caller = start(reference, gvcf=bool(seed % 2), min_fraction=0.02 if seed % 5 == 4 else None)
+    task = region(records, whole(reference), (1, 2, 2, 1, 2, 5)[seed % 6], padding=caller.padding)
     lines = rows(caller.call(task))
     assert any(line[4] != "<NON_REF>" for line in lines)
     for name, position, _, ref, *_ in lines:

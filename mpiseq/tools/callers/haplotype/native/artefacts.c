@@ -9,7 +9,9 @@ enum {
     ONE_KIND = PHRED(5),
     /* Reads from elsewhere are as common as if they had this base quality. */
     STRAY_ERROR = PHRED(30),
-    MAX_DEPTH_GAIN = PHRED(10),
+    MAX_DEPTH_GAIN = PHRED(6),
+    /* A depth so many deviations out has some other cause, as on an amplicon or a captured exon. */
+    OUTLIER = 3,
     READ_END = 10,
 
     /* An allele that is rarer than a SNP is rarer as an artefact too. */
@@ -84,7 +86,8 @@ static int32_t gain_from_depth(const Trial *trial, double excess_depth) {
     double others = 1 - (double)trial->supporters / MAX(1, trial->count);
     double deviation = sqrt(DEPTH_DEVIATION * DEPTH_DEVIATION + excess_depth / MAX(1, trial->count));
     double with = (excess_depth - 1) / deviation, without = (excess_depth * others - 1) / deviation;
-    return MAX(0, MIN(MAX_DEPTH_GAIN, PHRED(10 * (with * with - without * without) / 2 / log(10))));
+    double gain = (MIN(with * with, OUTLIER * OUTLIER) - without * without) / 2 / log(10);
+    return MAX(0, MIN(MAX_DEPTH_GAIN, 100 * gain));
 }
 
 static int32_t cost_of_artefact(const Trial *trial, Artefact artefact, double excess_depth) {

@@ -18,6 +18,8 @@ enum {
 
     /* What is expected counts for as much as so many errors that were seen. */
     EXPECTED_ERRORS = 10,
+    /* A count's square root deviates by a half. Errors cluster, so allow eight times that. */
+    SURE_ROOT = 4,
     HALVINGS_PER_COPY = 2,
     MIN_SLIP_COST = PHRED(7),
     MILLION = 1000000,
@@ -99,8 +101,11 @@ void count_errors(Arena *arena, const Pile *pile, Span span, ErrorCounts *counts
     }
 }
 
-/* How many times as many errors there are as `expected`. */
-static double excess(double errors, double expected) { return (errors + EXPECTED_ERRORS) / (expected + EXPECTED_ERRORS); }
+/* How many times as many errors there are as `expected`. That leans towards 1, but not below a sure lower bound. */
+static double excess(double errors, double expected) {
+    double root = sqrt(errors) - SURE_ROOT, least = root > 0 && expected > 0 ? root * root / expected : 0;
+    return MAX((errors + EXPECTED_ERRORS) / (expected + EXPECTED_ERRORS), least);
+}
 
 /* Damage and copying leave errors that no base quality knows of. */
 static void fit_mismatches(const ErrorCounts *counts, Rates *rates) {
