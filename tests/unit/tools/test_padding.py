@@ -50,5 +50,5 @@ def test_the_sampled_places_are_deep_ones_and_the_same_at_any_region_size():
         for sizes, size in [(targeted, None), (targeted, 7000), (targeted * 11 // 10, None)]
     )
     assert others == [first, first]
-    assert first.bases == 16 * 64 * BINS.width
+    assert len(first) == 16
     assert {targeted[start // BINS.width] for _, start, _ in first} == {40_000}

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import compress
 from pathlib import Path
-from typing import Final
+from typing import Final, NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,13 @@ _READS_OF_RAREST_ALLELE: Final = 100
 """The depth cap leaves an allele that is rarer than a diploid's as many reads as the default leaves that."""
 _BLOCK_INFLUENCE: Final = blocks.GRID + LONGEST_WINDOW
 """A block depends on its whole cell, and on the sites that reach into that."""
+
+
+class _Found(NamedTuple):
+    kept: list[Site]
+    """Those that the sample keeps, at any ploidy."""
+    linking: list[Site]
+    """All that bear on the phase, kept or not."""
 
 
 class HaplotypeCaller(Caller):
@@ -97,29 +104,27 @@ class HaplotypeCaller(Caller):
         contigs = self._reference.contigs
         around = Intervals(region.core).padded(_BLOCK_INFLUENCE * self._gvcf, contigs)
         in_blocks = region.called_near(around, 0, contigs) if self._gvcf else Intervals()
-        if self._phases(region):
-            around = Intervals([*around, *phasing.surroundings(region.core, contigs)])
-        site_starts = region.called_near(around, MAX_REACH, contigs)
+        wanted = region.called_near(around, MAX_REACH, contigs)
+        if self._phases(region):  # Through sites off the targets too, so that targets change no line.
+            site_starts = region.called_near(Intervals(region.core), MAX_REACH, contigs)
+            wanted = Intervals([*wanted, *phasing.surroundings(site_starts, contigs)])
         make_pile = partial(_native.Pile, error_counts=region.error_counts, least_share=least_share)
 
-        called: defaultdict[int, list[Site]] = defaultdict(list)
+        found: defaultdict[int, _Found] = defaultdict(lambda: _Found([], []))
         spacers, covered = [], []
-        for place, pile in stretches(reads, reads.longest_span, self._reference, site_starts, make_pile):
+        for place, pile in stretches(reads, reads.longest_span, self._reference, wanted, make_pile):
             contig, start, end = place
             # A site that starts before the stretch may reach into its blocks.
-            near = site_starts.intersect([Interval(contig, max(0, start - LONGEST_WINDOW * self._gvcf), end)])
-            found = self._call_sites(contig, pile, near, region)
-            called[contig] += (
-                s for s in found if len(s.genotype) == region.ploidy and start <= s.start < end
-            )
+            near = wanted.intersect([Interval(contig, max(0, start - LONGEST_WINDOW * self._gvcf), end)])
+            new = self._call_sites(contig, pile, near, region)
+            for so_far, more in zip(found[contig], new, strict=True):
+                so_far += (s for s in more if len(s.genotype) == region.ploidy and start <= s.start < end)
             covered.append(place)
             if self._gvcf:
-                spacers.append(self._blocks(place, pile, in_blocks, found, region))
+                spacers.append(self._blocks(place, pile, in_blocks, new.kept, region))
         for place in without_reads(self._reference, in_blocks.subtract(covered)):
             spacers.append(self._blocks(place, None, in_blocks, [], region))
-        calls = Calls.merged(
-            [*(self._lines(contig, found, region) for contig, found in called.items()), *spacers]
-        )
+        calls = Calls.merged([*(self._lines(contig, own, region) for contig, own in found.items()), *spacers])
         return replace(calls, stats=replace(calls.stats, capped_reads=reads.left_out))
 
     def _max_depth(self, least_share: float) -> int:
@@ -129,28 +134,31 @@ class HaplotypeCaller(Caller):
     def _phases(self, region: CallRegion) -> bool:
         return self._options.phase and region.ploidy == 2
 
-    def _call_sites(self, contig: int, pile: _native.Pile, near: Intervals, region: CallRegion) -> list[Site]:
-        """The sites that the sample keeps, at any ploidy, of the windows that meet `near`."""
+    def _call_sites(self, contig: int, pile: _native.Pile, near: Intervals, region: CallRegion) -> _Found:
+        """Those of the windows that meet `near`."""
         windows = pile.windows()
         windows = windows[near.overlapping(Spans(np.full(len(windows), contig), *windows.T))]
         starts, ends = windows.T
         within_reach = Spans(np.full(len(windows), contig), starts - MAX_REACH, ends + MAX_REACH)
         kept: list[Site] = []
+        linking: list[Site] = []
         for ploidy in sorted(region.called or [region.ploidy], reverse=True):
-            needed = windows[region.called[ploidy].overlapping(within_reach)] if region.called else windows
+            needed, is_linking = windows, ploidy == region.ploidy and self._phases(region)
+            if region.called and not is_linking:
+                needed = windows[region.called[ploidy].overlapping(within_reach)]
             found = pile.call(needed, ploidy, self._options.min_fraction or 0, self.uses_avx2)
             spans = reaches(
                 (vcf.Variant(contig, site.start, site.alleles, ()) for site in found), self._reference
             )
             kept += _clear_of(kept, list(compress(found, region.ploidies(spans) == ploidy)), starts)
-        return kept
+            linking += found * is_linking
+        return _Found(kept, linking)
 
-    def _lines(self, contig: int, found: Sequence[Site], region: CallRegion) -> Calls:
-        found = sorted(found, key=lambda site: (site.start, site.end))
-        if self._phases(region):
-            found = phasing.phased(found)
-        loci = locus(contig, np.array([site.start for site in found], np.int64))
-        own = list(compress(found, region.overlaps(loci, loci + 1)))
+    def _lines(self, contig: int, found: _Found, region: CallRegion) -> Calls:
+        kept, linking = (sorted(some, key=lambda site: (site.start, site.end)) for some in found)
+        phased = {(site.start, site.alleles): site for site in phasing.phased(linking)}
+        loci = locus(contig, np.array([site.start for site in kept], np.int64))
+        own = [phased.get((s.start, s.alleles), s) for s in compress(kept, region.overlaps(loci, loci + 1))]
         name = self._reference.contigs[contig].name
         return Calls.of_lines(
             [site.line(name, self._gvcf) for site in own],

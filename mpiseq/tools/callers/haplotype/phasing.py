@@ -23,15 +23,15 @@ _MOST_AT_AN_INDEL: Final = 150
 _MIN_LINK: Final = 200
 
 
-def surroundings(core: Sequence[Interval], contigs: Sequence[Contig]) -> Intervals:
-    """The places whose sites bear on the phase of those in the core."""
+def surroundings(places: Intervals, contigs: Sequence[Contig]) -> Intervals:
+    """The places whose sites bear on the phase of those in these."""
     return Intervals(
         Interval(
             contig,
             max(0, (start - _ZONE) // _GRID * _GRID),
             min(end + -end % _GRID + _ZONE, contigs[contig].length),
         )
-        for contig, start, end in core
+        for contig, start, end in places
     )
 
 

@@ -62,9 +62,9 @@ def test_targets_and_ploidies_give_the_lines_of_whole_runs_that_reach_them(
         expected = by_the_rule(genome, uncut, ploidies)
         assert any(not ploidies[int(line[1]) - 1] for line in expected)
         if name == "haplotype":  # Its diploid lines hold whatever is under them.
-            under = {at for line in expected if "/" in fields(line)["GT"] for at in covered(line)}
+            under = {at for line in expected if fields(line)["AN"] == "2" for at in covered(line)}
             expected = [
-                line for line in expected if "/" in fields(line)["GT"] or under.isdisjoint(covered(line))
+                line for line in expected if fields(line)["AN"] == "2" or under.isdisjoint(covered(line))
             ]
         lines = call_by_base(caller, reference, records, ploidies, len(genome))
         assert variants(lines) == expected
