@@ -88,7 +88,8 @@ cdef void describe_read(const Record* record, int64_t origin, Read* read) noexce
     read.cigar_count = record.cigar_count
     read.mapq = record.mapq
     read.is_reverse, read.is_paired = record.flag & REVERSE != 0, record.flag & PAIRED != 0
-    read.is_stray = record.flag & (PAIRED | PROPER_PAIR) == PAIRED or record.mapq < SURE_MAPQ
+    read.is_proper = read.is_paired and record.flag & PROPER_PAIR != 0
+    read.is_stray = (read.is_paired and not read.is_proper) or record.mapq < SURE_MAPQ
     read.cigar, read.bases, read.qualities = cigar_of(record), bases_of(record), qualities_of(record)
     # Past the first base of a mate that faces it, a read is adaptor.
     if has_mate_nearby(record) and has_opposite_mate(record):
@@ -139,7 +140,7 @@ cdef class Pile:
         link_mates(data, offsets, bases, origin, reads)
         with nogil:
             trim_reads(codes, reads, count)
-            fit_rates(<const ErrorCounts*>&counts[0], &self.rates)
+            fit_rates(<const ErrorCounts*>&counts[0], least_share, &self.rates)
         self.pile = CPile(codes, len(reference), reads, count, longest_span, &self.rates, least_share)
         self.origin = origin
         self.kept_alive = data, reference, storage

@@ -20,7 +20,7 @@ cdef extern from "native/caller.h" nogil:
         uint64_t molecule
         int32_t start, end, insert_start, insert_end, length, mate, cigar_count
         uint8_t mapq
-        bint is_reverse, is_paired, is_stray
+        bint is_reverse, is_paired, is_proper, is_stray
         const uint8_t* cigar
         const uint8_t* bases
         const uint8_t* qualities
@@ -69,7 +69,7 @@ cdef extern from "native/caller.h" nogil:
         pass
 
     void arena_free(Arena*)
-    void fit_rates(const ErrorCounts*, Rates*)
+    void fit_rates(const ErrorCounts*, double least_share, Rates*)
     void trim_reads(const uint8_t* reference, Read*, int32_t count)
     bint survey_errors(const CPile*, Span, Arena*, ErrorCounts*)
     bint survey_pile(const CPile*, int64_t origin, Arena*, Span** windows, int32_t* count)

@@ -85,7 +85,10 @@ def _links(sites: Sequence[Site]) -> Iterator[tuple[int, int, bool]]:
 
 
 def _cells(starts: I64) -> I64:
-    """For each site, the number of the stretch between two cuts that it lies in."""
+    """For each site, the number of the stretch between two cuts that it lies in.
+
+    Sites at 4100, 4150 and 4500 leave their widest gap after 4150. So the first two stay in stretch 0.
+    """
     cells = starts // _GRID
     for cell in np.unique(cells[starts % _GRID < _ZONE]).tolist():
         zone = cell * _GRID

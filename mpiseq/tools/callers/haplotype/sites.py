@@ -15,8 +15,6 @@ NON_REF: Final = b"<NON_REF>"
 _MIN_QUAL: Final = 20
 _MIN_GQ: Final = 3
 _MIN_QD: Final = 2
-_MAX_SNP_FS: Final = 60
-_MAX_INDEL_FS: Final = 200
 
 
 class Artefact(IntEnum):
@@ -34,8 +32,7 @@ FILTERS: Final = {
     "LowQual": f"QUAL is below {_MIN_QUAL}",
     "LowGQ": f"GQ is below {_MIN_GQ}: the genotype is more likely wrong than right",
     "LowQD": f"QD of a SNP is below {_MIN_QD}",
-    "StrandBias": "An error on one strand is likelier than the variant, "
-    f"or FS is above {_MAX_SNP_FS} for a SNP or {_MAX_INDEL_FS} for an indel",
+    "StrandBias": "An error on one strand is likelier than the variant",
     "Imbalance": "So few reads show the variant that an error which recurs here is likelier",
     "ReadEnds": "An error near the ends of reads is likelier than the variant",
     "StrayReads": "An error in chimeric, badly paired or badly mapped reads is likelier than the variant",
@@ -115,8 +112,7 @@ class Site(NamedTuple):
             "LowQual": self.quality < _MIN_QUAL,
             "LowGQ": is_plain and self.genotype_quality < _MIN_GQ,
             "LowQD": is_plain and not self.is_indel and self.quality_by_depth < _MIN_QD,
-            "StrandBias": self.fisher_strand > (_MAX_INDEL_FS if self.is_indel else _MAX_SNP_FS)
-            or self.artefact in (Artefact.FORWARD_STRAND, Artefact.REVERSE_STRAND),
+            "StrandBias": self.artefact in (Artefact.FORWARD_STRAND, Artefact.REVERSE_STRAND),
             "Imbalance": self.artefact == Artefact.ALL_READS,
             "ReadEnds": self.artefact == Artefact.READ_ENDS,
             "StrayReads": self.artefact == Artefact.STRAY_READS,

@@ -48,7 +48,7 @@ def test_the_filter_names_the_likeliest_artefact(plain, references, alternates, 
 def test_a_second_allele_that_is_an_artefact_leaves_a_homozygote(plain):
     third = next(base for base in "ACGT" if base not in (BASES[200], CHANGED[200]))
     [line] = call(
-        plain, single_reads(plain, spanning(85, CHANGED), spanning(15, with_snp(BASES, 200, third)))
+        plain, single_reads(plain, spanning(88, CHANGED), spanning(12, with_snp(BASES, 200, third)))
     )
     assert (line[4], line[6], fields(line)["GT"]) == (CHANGED[200], "PASS", "1/1")
     assert fields(line)["PL"].endswith(",0")

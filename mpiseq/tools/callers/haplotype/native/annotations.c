@@ -65,14 +65,15 @@ static double rank_sum(Vote *votes, int32_t count, int (*compare)(const void *, 
 
 void annotate(Arena *arena, const Evidence *evidence, Site *site) {
     Vote *votes = NEW(arena, Vote, evidence->count);
-    int32_t count = 0;
+    int32_t count = 0, on_both_strands[2] = {0};
     site->depth = evidence->count;
     for (const Observation *seen = evidence->observations; seen < evidence->observations + evidence->count; seen++) {
         int allele = shown_allele(evidence, seen);
         site->squared_mapq += seen->read->mapq * seen->read->mapq;
         if (allele == UNINFORMATIVE) continue;
         site->allele_depths[allele]++;
-        site->strands[allele > 0][seen->read->is_reverse]++;
+        /* A fragment that has both mates here counts for each strand in turn. */
+        site->strands[allele > 0][seen->has_both_mates ? on_both_strands[allele > 0]++ % 2 : seen->read->is_reverse]++;
         votes[count++] = (Vote){allele, seen->from_end, seen->read->mapq};
     }
     site->fisher_strand = fisher_strand(site->strands);

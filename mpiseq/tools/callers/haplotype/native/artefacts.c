@@ -1,7 +1,7 @@
 #include "artefacts.h"
 
 enum {
-    /* The cost of a place erring more than usual. It grows by one and a half times the rise in the rate of error. */
+    /* The cost of a place erring more than usual. */
     HOT_SPOT = PHRED(5),
     /* However often reads err, an artefact in all of them is rarer than a variant by this. */
     MARGIN = PHRED(18),
@@ -19,12 +19,14 @@ enum {
     /* Of a real allele having a third fewer reads than it should, in a much copied library and at most. */
     LEAST_SKEW = PHRED(4),
     MOST_SKEW = PHRED(10),
+    FURTHER_SKEW = PHRED(8), /* of its having half */
     /* A library is the cleaner, the more than this a mismatch of its best bases costs. */
     MUCH_COPIED = PHRED(35),
 };
 
 /* The shares of the affected reads that may show an artefact. */
-static const double RATES[] = {0.75, 0.5, 0.25, 0.125, 0.0625, 0.03125, 0.015625, 0.0078125, 0.00390625};
+#define HIGHEST_RATE 0.75
+static const double RATES[] = {HIGHEST_RATE, 0.5, 0.25, 0.125, 0.0625, 0.03125, 0.015625, 0.0078125, 0.00390625};
 static const double HIGHEST_IN_ALL_READS = 0.25;
 static const double BALANCED = 0.35;
 static const double DEPTH_DEVIATION = 0.25; /* as a share of the depth, besides that of sampling */
@@ -74,6 +76,8 @@ static int32_t cost_at_rate(const Trial *trial, Artefact artefact, double rate) 
     return cost_of_product(product);
 }
 
+/* Places that err ten times as often are 30 times rarer. But an artefact is never much likelier than a variant, unless
+ * it shows in very few reads: that bound falls 20-fold for a tenth of the rate. */
 static int32_t prior_at_rate(const Trial *trial, Artefact artefact, double rate) {
     int32_t usual = artefact == STRAY_READS ? MIN(trial->usual_error, STRAY_ERROR) : trial->usual_error;
     int32_t hot_spot = HOT_SPOT + MAX(0, usual - cost_of(rate)) * 3 / 2;
@@ -90,21 +94,24 @@ static int32_t gain_from_depth(const Trial *trial, double excess_depth) {
     return MAX(0, MIN(MAX_DEPTH_GAIN, 100 * gain));
 }
 
-static int32_t cost_of_artefact(const Trial *trial, Artefact artefact, double excess_depth) {
+static int32_t cost_of_artefact(const Trial *trial, Artefact artefact, const Evidence *evidence) {
     /* A real allele can itself make its reads map badly or end early. */
-    bool is_balanced = trial->supporters > BALANCED * trial->count;
+    bool may_be_cause = evidence->has_long_indel || trial->supporters > BALANCED * trial->count;
     int32_t cost = IMPOSSIBLE;
-    if (is_balanced && (artefact == STRAY_READS || artefact == READ_ENDS)) return cost;
+    if (may_be_cause && (artefact == STRAY_READS || artefact == READ_ENDS)) return cost;
     for (const double *rate = RATES; rate < RATES + sizeof RATES / sizeof *RATES; rate++)
         if ((artefact != ALL_READS || *rate <= HIGHEST_IN_ALL_READS) && cost_of(*rate) < trial->usual_error)
             cost = either(cost, prior_at_rate(trial, artefact, *rate) + cost_at_rate(trial, artefact, *rate));
-    return cost - (artefact == ALL_READS || artefact == STRAY_READS ? gain_from_depth(trial, excess_depth) : 0);
+    return cost - (artefact == ALL_READS || artefact == STRAY_READS ? gain_from_depth(trial, evidence->excess_depth) : 0);
 }
 
-/* Too many reads are as little a sign of an artefact as slightly too few. */
+/* Capture, copying and mapping all skew an allele's share. Too many reads are no sign of an artefact. */
 static int32_t cost_of_allele(const Trial *trial, double share) {
-    int32_t skewed = either(cost_at_rate(trial, ALL_READS, share * 2 / 3), cost_at_rate(trial, ALL_READS, MAX(share, RATES[0])));
-    return trial->prior + either(cost_at_rate(trial, ALL_READS, share), skewed + MIN(LEAST_SKEW + trial->cleanness, MOST_SKEW));
+    int32_t skew = MIN(LEAST_SKEW + trial->cleanness, MOST_SKEW), cost = cost_at_rate(trial, ALL_READS, share);
+    cost = either(cost, skew + cost_at_rate(trial, ALL_READS, MAX(share, HIGHEST_RATE)));
+    cost = either(cost, skew + cost_at_rate(trial, ALL_READS, share * 2 / 3));
+    cost = either(cost, skew + FURTHER_SKEW + cost_at_rate(trial, ALL_READS, share / 2));
+    return trial->prior + cost;
 }
 
 Doubt doubt_allele(Arena *arena, const Evidence *evidence, const Rates *rates, Shares shares, int allele, int32_t prior) {
@@ -113,7 +120,7 @@ Doubt doubt_allele(Arena *arena, const Evidence *evidence, const Rates *rates, S
     int32_t real = cost_of_allele(&trial, shares.of[allele]), lowest = IMPOSSIBLE;
     Doubt doubt = {ALL_READS, IMPOSSIBLE};
     for (Artefact artefact = ALL_READS; artefact < ARTEFACT_KINDS; artefact++) {
-        int32_t cost = cost_of_artefact(&trial, artefact, evidence->excess_depth);
+        int32_t cost = cost_of_artefact(&trial, artefact, evidence);
         if (cost < lowest) lowest = cost, doubt.likeliest = artefact;
         doubt.cost = either(doubt.cost, cost - real);
     }

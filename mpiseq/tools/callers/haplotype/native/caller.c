@@ -54,7 +54,7 @@ bool score_against(const uint8_t *haplotype, int32_t length, int32_t reach, bool
                    Arena *results, int16_t **costs) {
     RETURN_FALSE_WHEN_EXHAUSTED(results);
     Rates rates;
-    fit_rates(&(ErrorCounts){0}, &rates);
+    fit_rates(&(ErrorCounts){0}, 0.5, &rates);
     PairHmm hmm = new_pair_hmm(results, &rates, read_count, length - 2 * reach - 1, reach, uses_avx2);
     for (int32_t i = 0; i < read_count; i++)
         place_read(&hmm, i, rows[i], bounds[i + 1] - bounds[i], bases + bounds[i], qualities + bounds[i]);

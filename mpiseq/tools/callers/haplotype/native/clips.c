@@ -27,6 +27,10 @@ enum {
     /* Fewer misfits may be a real variant, so a fold needs a higher score for each that it lacks. */
     MANY_MISFITS = 3,
     SCORE_PER_MISFIT = 2,
+    /* An end has folded if it stays on the other strand for so many bases more than an inversion could explain. */
+    OVERSHOOT = 4,
+    /* It is also taken to have, if it stops within so short an inversion. Most reads would cross a real one. */
+    LONGEST_HAIRPIN = 24,
 };
 
 /* TruSeq and Nextera, as a read meets them. */
@@ -46,6 +50,11 @@ typedef struct {
 typedef struct {
     int32_t length, score, mismatches;
 } Match;
+
+typedef struct {
+    bool is_possible; /* A read that ends inside a real inversion looks the same. */
+    int32_t bases;    /* to leave out */
+} Fold;
 
 static Tail tail_of(const Read *read, int outwards) {
     Span insert = offsets_within(read, (Span){0, INT32_MAX / 2});
@@ -81,21 +90,6 @@ static int32_t clip_score(const Tail *tail, const uint8_t *reference, int32_t de
     return extend(tail, tail->clipped - 1, -1, tail->clipped, first, tail->outwards).score;
 }
 
-/* The tail's bases to leave out if its clip holds adapter. A barcode may come first, so the whole clip goes. */
-static int32_t adapter_bases(const Tail *tail) {
-    for (int32_t first = MIN(tail->clipped + MIN_CLIP, tail->length) - 1; first >= ADAPTER_BASES - 1; first--) {
-        for (size_t adapter = 0; adapter < sizeof ADAPTERS / sizeof *ADAPTERS; adapter++) {
-            int mismatches = 0;
-            for (int i = 0; i < ADAPTER_BASES && mismatches <= 1; i++) {
-                uint8_t base = base_of(tail, first - i);
-                mismatches += LETTERS[tail->outwards < 0 ? complement(base) : base] != ADAPTERS[adapter][i];
-            }
-            if (mismatches <= 1) return MAX(first + 1, tail->clipped);
-        }
-    }
-    return 0;
-}
-
 /* The gaps, clipped bases and sure mismatches among the tail's bases from `first` to `end`. */
 static int32_t count_misfits(const Tail *tail, const uint8_t *reference, int32_t first, int32_t end) {
     const Read *read = tail->read;
@@ -113,38 +107,67 @@ static int32_t count_misfits(const Tail *tail, const uint8_t *reference, int32_t
     return misfits;
 }
 
-/* Where a seed ends that the other strand has at `hit`: the bases to leave out, or 0 if the alignment fits as well. */
-static int32_t judge_fold(const Tail *tail, const uint8_t *reference, int32_t seed_end, const uint8_t *hit) {
+/* Whether an adapter begins so many bases before the tail's end. Only a whole one may have a mismatch. */
+static bool has_adapter(const Tail *tail, int32_t bases) {
+    int allowed = bases >= ADAPTER_BASES;
+    for (size_t adapter = 0; adapter < sizeof ADAPTERS / sizeof *ADAPTERS; adapter++) {
+        int mismatches = 0;
+        for (int i = 0; i < MIN(bases, ADAPTER_BASES) && mismatches <= allowed; i++) {
+            uint8_t base = base_of(tail, bases - 1 - i);
+            mismatches += LETTERS[tail->outwards < 0 ? complement(base) : base] != ADAPTERS[adapter][i];
+        }
+        if (mismatches <= allowed) return true;
+    }
+    return false;
+}
+
+/* The tail's bases to leave out for adapter. A barcode may come first, so a clip that holds one goes whole. */
+static int32_t adapter_bases(const Tail *tail, const uint8_t *reference) {
+    for (int32_t bases = MIN(tail->clipped + MIN_CLIP, tail->length); bases >= ADAPTER_BASES; bases--)
+        if (has_adapter(tail, bases)) return MAX(bases, tail->clipped);
+    /* A few bases of it are often aligned. In a proper pair, the mate has shown where the fragment ends. */
+    for (int32_t bases = MIN(ADAPTER_BASES - 1, tail->length); bases && !tail->read->is_proper; bases--)
+        if (has_adapter(tail, bases) && count_misfits(tail, reference, 0, bases)) return bases;
+    return 0;
+}
+
+/* Extends a seed that ends at `seed_end` in the tail, and at `hit` on the other strand. */
+static Fold judge_fold(const Tail *tail, const uint8_t *reference, int32_t seed_end, int32_t hit) {
     int outwards = tail->outwards;
-    Match outer = extend(tail, seed_end - 1, -1, seed_end, hit, -outwards);
-    Match inner = extend(tail, seed_end, 1, MIN(tail->length - seed_end, LONGEST_TAIL), hit + outwards, outwards);
+    Match outer = extend(tail, seed_end - 1, -1, seed_end, reference + hit, -outwards);
+    Match inner = extend(tail, seed_end, 1, MIN(tail->length - seed_end, LONGEST_TAIL), reference + hit + outwards, outwards);
     int32_t first = seed_end - outer.length, end = seed_end + inner.length;
     int32_t explained = count_misfits(tail, reference, first, end) - outer.mismatches - inner.mismatches;
     int32_t needed = UNIQUE_SCORE + SCORE_PER_MISFIT * MAX(0, MANY_MISFITS - explained);
-    bool is_fold = explained > 0 && outer.score + inner.score >= needed && first <= MAX(LOOSE_END, tail->clipped);
-    return is_fold ? MAX(end, tail->clipped) : 0;
+    if (explained <= 0 || outer.score + inner.score < needed || first > MAX(LOOSE_END, tail->clipped)) return (Fold){0};
+
+    /* A real inversion would run from where the match begins in the read to where it begins on the other strand. */
+    int32_t inversion = outwards * (hit - position_at(tail->read, offset_of(tail, end - 1))) + inner.length + 1;
+    bool is_fold = end - first >= inversion + OVERSHOOT || (inversion <= LONGEST_HAIRPIN && first <= LOOSE_END);
+    return (Fold){.is_possible = is_fold || first <= LOOSE_END, .bases = is_fold ? MAX(end, tail->clipped) : 0};
 }
 
 /* A strand that folds at a palindrome goes on as the other strand. The palindrome fits both, so it goes too. */
-static int32_t folded_bases(const Tail *tail, const uint8_t *reference) {
-    if (tail->length < FOLD_SUSPECTS || !count_misfits(tail, reference, 0, FOLD_SUSPECTS)) return 0;
-    int32_t ends[SEEDS] = {SEED_BASES, FOLD_SUSPECTS, tail->clipped, tail->clipped - SEED_BASES}, folded = 0;
+static Fold find_fold(const Tail *tail, const uint8_t *reference) {
+    Fold found = {0};
+    if (tail->length < FOLD_SUSPECTS || !count_misfits(tail, reference, 0, FOLD_SUSPECTS)) return found;
+    /* Two seeds at the read's end, and two at the start of a long clip. */
+    int32_t inner = MIN(tail->length, MAX(tail->clipped, 3 * SEED_BASES));
+    int32_t ends[SEEDS] = {SEED_BASES, FOLD_SUSPECTS, MAX(SEED_BASES, inner - SEED_BASES), inner};
     uint64_t seeds[SEEDS] = {0}, word = 0;
-    for (int seed = 0; seed < SEEDS; seed++) {
-        if (ends[seed] <= FOLD_SUSPECTS && seed > 1) ends[seed] = MIN(tail->length, seed * SEED_BASES);
+    for (int seed = 0; seed < SEEDS; seed++)
         for (int32_t index = ends[seed] - SEED_BASES; index < ends[seed]; index++)
             seeds[seed] = seeds[seed] << 4 | complement(base_of(tail, index));
-    }
     for (int32_t distance = -FOLD_REACH; distance < FOLD_REACH; distance++) {
-        const uint8_t *hit = reference + tail->edge + tail->outwards * distance;
-        word = (word << 4 | *hit) & (((uint64_t)1 << 4 * SEED_BASES) - 1);
+        int32_t hit = tail->edge + tail->outwards * distance;
+        word = (word << 4 | reference[hit]) & (((uint64_t)1 << 4 * SEED_BASES) - 1);
         for (int seed = 0; seed < SEEDS; seed++) {
-            if (word != seeds[seed] || ends[seed] <= folded) continue;
-            int32_t bases = judge_fold(tail, reference, ends[seed], hit);
-            folded = MAX(folded, bases);
+            if (word != seeds[seed] || ends[seed] <= found.bases) continue;
+            Fold fold = judge_fold(tail, reference, ends[seed], hit);
+            found = (Fold){found.is_possible || fold.is_possible, MAX(found.bases, fold.bases)};
         }
     }
-    return folded;
+    return found;
 }
 
 static void leave_out(Read *read, const Tail *tail, int32_t bases) {
@@ -160,11 +183,10 @@ static void trim_end(const uint8_t *reference, Read *read, int outwards) {
         leave_out(read, &tail, tail.clipped);
         return;
     }
-    int32_t folded = folded_bases(&tail, reference);
-    bool is_last_read = read->is_reverse == (outwards < 0);
-    int32_t adapter = is_last_read && tail.clipped ? adapter_bases(&tail) : 0;
-    leave_out(read, &tail, MAX(folded, adapter));
-    read->is_stray |= folded > 0;
+    Fold fold = find_fold(&tail, reference);
+    bool is_read_last = read->is_reverse == (outwards < 0);
+    leave_out(read, &tail, MAX(fold.bases, is_read_last ? adapter_bases(&tail, reference) : 0));
+    read->is_stray |= fold.is_possible;
 }
 
 void trim_reads(const uint8_t *reference, Read *reads, int32_t count) {

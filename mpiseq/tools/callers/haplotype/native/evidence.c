@@ -5,6 +5,7 @@
 enum {
     /* A fragment counts for an allele if all others are less likely by this. */
     INFORMATIVE = PHRED(2),
+    LONG_INDEL = 20,
     SURROUNDINGS = 500,
     FITTING_ROUNDS = 30,
 };
@@ -32,7 +33,6 @@ static double measure_excess_depth(const Pile *pile, int32_t position) {
 /* One for each fragment, without a read if the fragment misses the span. */
 static Observation *observe_reads(Arena *arena, const Window *window, Span span) {
     Observation *observations = NEW(arena, Observation, window->fragment_count);
-    uint8_t *qualities = NEW(arena, uint8_t, window->fragment_count);
     for (const Segment *segment = window->segments; segment < window->segments + window->segment_count; segment++) {
         const Read *read = segment->read;
         int32_t first = offset_at(read, span.start), end = offset_at(read, span.end);
@@ -41,12 +41,9 @@ static Observation *observe_reads(Arena *arena, const Window *window, Span span)
         Observation *observation = &observations[segment->fragment];
         observation->has_both_mates = observation->read != NULL;
         observation->is_stray |= read->is_stray || is_clipped_outside(read, window->bounds);
-        uint8_t quality = read->qualities[MIN(first, read->length - 1)];
-        bool wins_tie = (read->start - span.start) & 1; /* arbitrary, so that neither strand is favoured */
-        if (observation->read && quality + wins_tie <= qualities[segment->fragment]) continue;
         observation->read = read;
-        observation->from_end = MAX(0, MIN(MAX(first, end - 1), read->length - 1 - first));
-        qualities[segment->fragment] = quality;
+        int32_t from_end = MIN(MAX(first, end - 1), read->length - 1 - first);
+        observation->from_end = MAX(observation->from_end, from_end);
     }
     return observations;
 }
@@ -55,6 +52,10 @@ Evidence gather_evidence(Arena *arena, const Explanation *explanation, const Loc
     const Window *window = explanation->window;
     Evidence evidence = {observe_reads(arena, window, locus->span), 0, locus->allele_count,
                          measure_excess_depth(window->pile, locus->span.start)};
+    FOR_EACH_EVENT(index, locus->touching) {
+        const Event *event = explanation->candidates->events[index];
+        evidence.has_long_indel |= event->inserted + event->deleted >= LONG_INDEL;
+    }
     for (int32_t fragment = 0; fragment < window->fragment_count; fragment++) {
         Observation observation = evidence.observations[fragment];
         if (!observation.read) continue;

@@ -6,9 +6,9 @@
 enum { UNINFORMATIVE = -1 };
 
 typedef struct {
-    const Read *read; /* Where both mates are there, the one with the better base. */
+    const Read *read; /* the later, where both mates are there */
     int16_t costs[MAX_ALLELES + 1];
-    int32_t from_end; /* of the read */
+    int32_t from_end; /* of the read that has more to spare */
     bool has_both_mates, is_stray;
 } Observation;
 
@@ -16,6 +16,7 @@ typedef struct {
     Observation *observations;
     int32_t count, allele_count;
     double excess_depth; /* the depth here as a multiple of that around */
+    bool has_long_indel;
 } Evidence;
 
 /* The part of the molecules that each allele has. */

@@ -20,6 +20,7 @@ typedef struct {
     Genotype *genotype;
     Shares shares;               /* the genotype's, or with a minimum fraction those that fit best */
     bool is_listed[MAX_ALLELES]; /* The reference always is. */
+    bool is_minor[MAX_ALLELES];  /* listed for its share, whatever the genotype */
     int32_t unlisted_costs;      /* of the genotypes with an allele that the locus lacks */
 } Verdict;
 
@@ -33,8 +34,8 @@ static int count_listed(const Verdict *verdict) {
     return count;
 }
 
-/* Lists the alleles that surely have the minimum fraction. Returns the cost of the surest being absent. */
-static int32_t list_minor_alleles(Verdict *verdict) {
+/* Marks the alleles that surely have the minimum fraction. Returns the cost of the surest being absent. */
+static int32_t find_minor_alleles(Verdict *verdict) {
     const Evidence *evidence = &verdict->evidence;
     for (int allele = 0; allele < evidence->allele_count; allele++) verdict->shares.of[allele] = 1.0 / evidence->allele_count;
     Shares shares = verdict->shares = fit_shares(evidence, verdict->shares);
@@ -42,8 +43,8 @@ static int32_t list_minor_alleles(Verdict *verdict) {
     for (int allele = 1; allele < evidence->allele_count; allele++) {
         Shares others = fit_shares(evidence, with_share(shares, allele, 0));
         int32_t quality = cost_given(evidence, others) - cost - prior_of_minor(verdict, allele);
-        verdict->is_listed[allele] = shares.of[allele] >= verdict->explanation->goal.min_fraction && quality >= MIN_MINOR_QUALITY;
-        if (verdict->is_listed[allele]) surest = MAX(surest, quality);
+        verdict->is_minor[allele] = shares.of[allele] >= verdict->explanation->goal.min_fraction && quality >= MIN_MINOR_QUALITY;
+        if (verdict->is_minor[allele]) surest = MAX(surest, quality);
     }
     return surest;
 }
@@ -59,9 +60,9 @@ static void choose_genotype(Verdict *verdict, Site *site) {
     const Explanation *explanation = verdict->explanation;
     const Locus *locus = &verdict->locus;
     Genotypes *genotypes = &verdict->genotypes;
-    if (explanation->goal.min_fraction) site->quality = list_minor_alleles(verdict);
+    if (explanation->goal.min_fraction) site->quality = find_minor_alleles(verdict);
     if (is_mixture(explanation->goal)) {
-        weigh_by_evidence(explanation, locus, &verdict->evidence, verdict->is_listed, genotypes);
+        weigh_by_evidence(explanation, locus, &verdict->evidence, verdict->is_minor, genotypes);
         verdict->genotype = best_genotype(genotypes, (bool[MAX_ALLELES]){true, true, true, true});
     } else {
         weigh_by_pairs(explanation, locus, genotypes);
@@ -75,7 +76,7 @@ static void choose_genotype(Verdict *verdict, Site *site) {
     if (!site->quality) site->quality = MAX(0, genotypes->each[0].cost - all);
     if (!explanation->goal.min_fraction) verdict->shares = shares_of(genotypes, verdict->genotype);
     for (int allele = 1; allele < locus->allele_count; allele++) {
-        verdict->is_listed[allele] |= verdict->genotype->copies[allele] > 0;
+        verdict->is_listed[allele] = verdict->is_minor[allele] || verdict->genotype->copies[allele];
         if (!verdict->is_listed[allele]) verdict->shares = with_share(verdict->shares, allele, 0);
     }
 }
@@ -87,15 +88,33 @@ static int32_t gain_from_linkage(const Verdict *verdict, const Genotype *rival) 
     return rival->likelihood - verdict->genotype->likelihood - own;
 }
 
-/* An artefact makes the genotype without the allele likelier. If it wins, the allele goes, or the only ALT is filtered. */
+/* `rival` is the best genotype without the allele. */
+static Doubt doubt_of(Arena *arena, const Verdict *verdict, int allele, const Genotype *rival) {
+    const Rates *rates = verdict->explanation->window->pile->rates;
+    if (allele ? verdict->is_minor[allele] : verdict->explanation->goal.min_fraction > 0)
+        return doubt_allele(arena, &verdict->evidence, rates, verdict->shares, allele, prior_of_minor(verdict, allele));
+    Shares shares = with_share(verdict->shares, allele, shares_of(&verdict->genotypes, verdict->genotype).of[allele]);
+    Doubt doubt = doubt_allele(arena, &verdict->evidence, rates, shares, allele, verdict->genotype->prior - rival->prior);
+    /* False alleles come in linked clusters too, so linkage speaks only for the reference. */
+    if (!allele) doubt.cost += MAX(0, gain_from_linkage(verdict, rival));
+    return doubt;
+}
+
+/* The rival may be right, with an artefact. That lowers GQ, and if it is likelier, the rival takes over, in PL too. */
+static void credit_rival(Verdict *verdict, Genotype *rival, Doubt doubt) {
+    int32_t gain = rival->cost - either(rival->cost, verdict->genotype->cost + doubt.cost);
+    rival->cost -= gain;
+    if (doubt.cost >= 0) return;
+    rival->likelihood -= gain;
+    verdict->genotype = rival;
+}
+
+/* An allele that is likelier an artefact goes. If it is the only ALT, it stays, and the site is filtered. */
 static void test_allele(Arena *arena, Verdict *verdict, int allele, Site *site) {
     bool is_other[MAX_ALLELES], is_only_alt = allele && count_listed(verdict) == 2;
     for (int other = 0; other < MAX_ALLELES; other++) is_other[other] = verdict->is_listed[other] && other != allele;
-    Genotype *genotype = verdict->genotype, *without = best_genotype(&verdict->genotypes, is_other);
-    int32_t prior = verdict->explanation->goal.min_fraction ? prior_of_minor(verdict, allele) : genotype->prior - without->prior;
-    Doubt doubt = doubt_allele(arena, &verdict->evidence, verdict->explanation->window->pile->rates, verdict->shares, allele, prior);
-    /* False alleles come in linked clusters too, so linkage speaks only for the reference. */
-    if (!allele) doubt.cost += MAX(0, gain_from_linkage(verdict, without));
+    Genotype *rival = best_genotype(&verdict->genotypes, is_other);
+    Doubt doubt = doubt_of(arena, verdict, allele, rival);
     bool is_artefact = doubt.cost < 0;
     if (allele && (is_only_alt || !is_artefact))
         site->artefact_quality = MIN(site->artefact_quality, doubt.cost - either(doubt.cost, 0));
@@ -103,32 +122,28 @@ static void test_allele(Arena *arena, Verdict *verdict, int allele, Site *site) 
         site->artefact = doubt.likeliest;
         return;
     }
-    if (genotype->copies[allele]) {
-        int32_t gain = without->cost - either(without->cost, genotype->cost + doubt.cost);
-        without->cost -= gain;
-        if (is_artefact) without->likelihood -= gain, verdict->genotype = without;
-    }
+    if (verdict->genotype->copies[allele]) credit_rival(verdict, rival, doubt);
     if (is_artefact) {
         verdict->is_listed[allele] = !allele;
         verdict->shares = with_share(verdict->shares, allele, 0);
     }
 }
 
-/* The rarest allele first. The commonest needs no test, unless it is the only ALT beside the reference. */
+/* Each allele that has another beside it: the ALT alleles from the rarest, and then the reference. */
 static void test_alleles(Arena *arena, Verdict *verdict, Site *site) {
     Shares seen = fit_shares(&verdict->evidence, verdict->shares);
     int order[MAX_ALLELES], count = 0;
-    for (int allele = 0; allele < MAX_ALLELES; allele++) {
-        if (!verdict->shares.of[allele]) continue;
+    for (int allele = 1; allele < MAX_ALLELES; allele++) {
+        if (!verdict->is_listed[allele]) continue;
         int place = count++;
         for (; place && seen.of[order[place - 1]] > seen.of[allele]; place--) order[place] = order[place - 1];
         order[place] = allele;
     }
     site->artefact_quality = IMPOSSIBLE;
-    for (int i = 0; i < count && !site->artefact; i++) {
-        bool is_against_reference = order[i] && verdict->shares.of[0] && count_listed(verdict) == 2;
-        if (i < count - 1 || is_against_reference) test_allele(arena, verdict, order[i], site);
-    }
+    /* Without the reference, the commonest ALT is what the others are tested against. */
+    bool has_reference = verdict->shares.of[0] > 0;
+    for (int i = 0; i < count - !has_reference; i++) test_allele(arena, verdict, order[i], site);
+    if (verdict->shares.of[0] > 0 && !site->artefact) test_allele(arena, verdict, 0, site);
 }
 
 /* The evidence is that of the listed alleles by now. */

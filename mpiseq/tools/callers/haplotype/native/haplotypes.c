@@ -84,7 +84,7 @@ static bool consider(Search *search, EventSet events) {
         if (is_likelier) haplotypes[i].events = events;
         return is_likelier;
     }
-    if (explanation->count == MAX_HAPLOTYPES) return false;
+    if (explanation->count == (is_mixture(explanation->goal) ? MAX_HAPLOTYPES : MAX_PAIRED_HAPLOTYPES)) return false;
 
     Haplotype *haplotype = &haplotypes[explanation->count++];
     *haplotype = (Haplotype){events, search->bases, NEW(search->arena, int16_t, LANES * search->hmm.batch_count),

@@ -4,7 +4,8 @@
 #include "candidates.h"
 #include "pairhmm.h"
 
-enum { MAX_HAPLOTYPES = 160, MAX_CHOSEN = 24 };
+/* Pairs grow with the square of the haplotypes, so there are fewer for them. */
+enum { MAX_HAPLOTYPES = 640, MAX_PAIRED_HAPLOTYPES = 160, MAX_CHOSEN = 24 };
 
 typedef struct {
     int ploidy;

@@ -28,7 +28,7 @@ typedef struct {
     int32_t mate; /* the index of the mate that overlaps it, or -1 */
     int32_t cigar_count;
     uint8_t mapq;
-    bool is_reverse, is_paired;
+    bool is_reverse, is_paired, is_proper;
     bool is_stray; /* Its mate or its own end gives cause to doubt that it belongs here. */
     const uint8_t *cigar, *bases, *qualities; /* as in BAM */
 } Read;

@@ -21,6 +21,8 @@ enum {
     /* A count's square root deviates by a half. Errors cluster, so allow eight times that. */
     SURE_ROOT = 4,
     HALVINGS_PER_COPY = 2,
+    /* Rare alleles are counted as errors too. Where they are sought, errors are taken to be so many times rarer. */
+    SHARE_PER_ERROR = 50,
     MIN_SLIP_COST = PHRED(7),
     MILLION = 1000000,
 };
@@ -108,9 +110,9 @@ static double excess(double errors, double expected) {
 }
 
 /* Damage and copying leave errors that no base quality knows of. */
-static void fit_mismatches(const ErrorCounts *counts, Rates *rates) {
+static void fit_mismatches(const ErrorCounts *counts, double least_share, Rates *rates) {
     double unstated = counts->mismatches.errors - (double)counts->stated_mismatches / MILLION - EXPECTED_ERRORS;
-    double least_error = unstated / MAX(1, counts->mismatches.trials);
+    double least_error = MIN(unstated / MAX(1, counts->mismatches.trials), least_share / SHARE_PER_ERROR);
     for (int quality = 0; quality < 256; quality++) {
         double error = MAX(stated_error(quality), least_error);
         rates->mismatch_costs[quality] = quality < MIN_QUALITY ? 0 : cost_of(error / 3 / (1 - error));
@@ -132,8 +134,8 @@ static int fit_slip(const ErrorCounts *counts, GapKind kind, int period, int len
     return MAX(MIN_SLIP_COST, usual_slip_cost(period, length) + cost_of(excess(errors, expected)));
 }
 
-void fit_rates(const ErrorCounts *counts, Rates *rates) {
-    fit_mismatches(counts, rates);
+void fit_rates(const ErrorCounts *counts, double least_share, Rates *rates) {
+    fit_mismatches(counts, least_share, rates);
     int gap_opening = GAP_OPENING + cost_of(excess(counts->gaps.errors, GAP_KINDS * counts->gaps.trials * chance_of(GAP_OPENING)));
     rates->gap_opening = MIN(GAP_OPENING, gap_opening);
     for (int period = 1; period <= MAX_PERIOD; period++) {

@@ -20,4 +20,4 @@ typedef struct {
 void count_errors(Arena *arena, const Pile *pile, Span span, ErrorCounts *counts);
 
 /* The fewer the counts, the nearer the rates are to those of a typical library. */
-void fit_rates(const ErrorCounts *counts, Rates *rates);
+void fit_rates(const ErrorCounts *counts, double least_share, Rates *rates);
