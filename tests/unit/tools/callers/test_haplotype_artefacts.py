@@ -10,7 +10,17 @@ from mpiseq.formats.contigs import Interval
 from mpiseq.tools.callers.haplotype.library import ErrorCounter
 from tests.helpers import haplotypes as fixtures
 from tests.helpers.calling import random_bases, region, rows, single_reads, tiles, whole, write_reference
-from tests.helpers.haplotypes import BASES, call, fields, passing, sorted_records, spanning, start, with_snp
+from tests.helpers.haplotypes import (
+    BASES,
+    call,
+    fields,
+    pairs,
+    passing,
+    sorted_records,
+    spanning,
+    start,
+    with_snp,
+)
 
 plain, deep = fixtures.plain, fixtures.deep
 CHANGED = with_snp(BASES, 200)
@@ -35,6 +45,7 @@ def reads(name, count, bases, flags=(0, 16), at=150, quality="I"):
         (reads("r", 90, BASES, [0], 105), reads("a", 90, CHANGED, [0], 105), "PASS"),
         (reads("r", 45, BASES, [0]), reads("a", 135, CHANGED, [0]), "PASS"),
         (reads("r", 125, BASES, [0]), reads("a", 55, CHANGED, [0]), "PASS"),
+        (reads("r", 150, BASES), reads("a", 50, CHANGED), "PASS"),
         # An allele that makes its own reads pair badly.
         (reads("r", 40, BASES), reads("a", 40, CHANGED, flags=[73, 89]), "PASS"),
     ],
@@ -43,6 +54,14 @@ def test_the_filter_names_the_likeliest_artefact(plain, references, alternates, 
     [line] = call(plain, sorted_records(plain, *references, *alternates))
     assert line[6].removeprefix("LowQD;") == verdict
     assert (int(fields(line)["AQ"]) >= 3) == (verdict == "PASS")
+
+
+def test_an_indel_that_both_mates_of_an_amplicon_cover_has_no_strand_bias(plain):
+    deleted = BASES[:200] + BASES[201:]
+    lines = pairs("r", 50, (120, "150M", BASES[120:270]), (150, "150M", BASES[150:300]))
+    lines += pairs("d", 50, (120, "80M1D70M", deleted[120:270]), (149, "51M1D99M", deleted[149:299]))
+    [line] = call(plain, sorted_records(plain, *lines))
+    assert (line[6], fields(line)["AD"], fields(line)["FS"]) == ("PASS", "50,50", "0.000")
 
 
 def test_a_second_allele_that_is_an_artefact_leaves_a_homozygote(plain):
@@ -93,6 +112,17 @@ def test_good_bases_count_for_less_in_a_library_where_they_err(tmp_path):
 
     assert quality(0) == pytest.approx(10 * np.log10(3e4), abs=0.5)
     assert quality(1) == pytest.approx(10 * np.log10(3e2), abs=0.5)
+
+
+def test_many_minor_variants_are_not_learnt_as_errors(tmp_path):
+    rng, bases, places = random.Random(1), random_bases(5, 700), range(210, 500, 20)
+    reference, kinds = write_reference(tmp_path, {"c": bases}), []
+    for at in sorted(rng.choices(range(100, 500), k=4000)):
+        carried = rng.choice(places) if rng.random() < 0.4 else 0
+        kinds.append((1, "c", at, "100M", with_snp(bases, carried)[at : at + 100]))
+    records, caller = single_reads(reference, *kinds), start(reference, min_fraction=0.01)
+    task = region(records, whole(reference), 1, error_counts=counts_of(reference, records).tolist())
+    assert passing(rows(caller.call(task))) == [(at + 1, "0") for at in places]
 
 
 def test_counts_are_the_same_however_the_work_is_cut(deep):

@@ -58,6 +58,30 @@ def test_an_inversion_that_reads_cross_is_called(tmp_path):
     assert passing(lines) == [(199, "0|1"), (202, "0|1")]
 
 
+@pytest.mark.parametrize("length", [20, 40])
+def test_an_inversion_at_which_every_read_is_clipped_is_no_fold(long, length):
+    inverted = LONG[:1000] + reverse_complement(LONG[1000 : 1000 + length]) + LONG[1000 + length :]
+    kinds = [
+        (2, "c", 1000 - n, f"{n}M{150 - n}S", inverted[1000 - n : 1150 - n]) for n in range(140, 70, -10)
+    ]
+    kinds += [
+        (2, "c", 1000 + length, f"{150 - n}S{n}M", inverted[850 + length + n : 1000 + length + n])
+        for n in range(80, 150, 10)
+    ]
+    lines = call(long, single_reads(long, *kinds))
+    called = LONG
+    for _, position, _, ref, alt, *_ in reversed(lines):
+        called = called[: int(position) - 1] + alt + called[int(position) - 1 + len(ref) :]
+    assert called == inverted
+    assert {(line[6], fields(line)["GT"]) for line in lines} == {("PASS", "1/1")}
+
+
+def test_a_few_aligned_bases_of_adapter_in_single_reads_make_no_snp(long):
+    end = next(at for at in range(1000, 1100) if LONG[at] != "A" and LONG[at + 1] == "G")
+    lines = [f"r{n} 0 c {end - 97} 60 100M * 0 0 {LONG[end - 98 : end]}AG {'I' * 100}" for n in range(20)]
+    assert not call(long, sorted_records(long, *lines))
+
+
 @pytest.mark.parametrize("is_reverse", [False, True])
 @pytest.mark.parametrize(
     ("tail", "is_doubted"), [("AGATCGGAAGAGC", False), ("CTGTCTCTTATAC", False), ("", True)]

@@ -61,6 +61,11 @@ def test_alleles_from_the_minimum_fraction_pass_with_their_share(
         assert f"AF={fields(line)['AF']};" in line[7]
 
 
+def test_an_allele_below_the_minimum_fraction_is_judged_as_without_it(plain):
+    reads = single_reads(plain, spanning(176, BASES), spanning(24, CHANGED))
+    assert [line[6] for line in call(plain, reads, min_fraction=0.25)] == ["Imbalance"]
+
+
 @pytest.mark.parametrize("text", ["0", "0.0", "1", "5", "5%", "0,05", "-0.1", "nan", ""])
 def test_a_fraction_outside_0_to_1_is_refused(text):
     with pytest.raises(argparse.ArgumentTypeError, match="between 0 and 1"):
