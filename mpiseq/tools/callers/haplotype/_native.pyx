@@ -232,6 +232,7 @@ cdef link_mates(const uint8_t[::1] data, const int64_t[::1] offsets, bytes bases
 
 cdef to_python(const CSite* site, int64_t origin, Goal goal):
     cdef int alleles = site.allele_count, i
+    cdef bytes leanings = (<char*>site.leanings)[: site.leaning_count * sizeof(Leaning)] if site.leanings else b""
     return Site(
         origin + site.start,
         tuple([site.alleles[i][: site.allele_lengths[i]].translate(TO_LETTERS) for i in range(alleles)]),
@@ -242,7 +243,7 @@ cdef to_python(const CSite* site, int64_t origin, Goal goal):
         Artefact(site.artefact),
         [site.likelihoods[i] for i in range(site.likelihood_count)],
         [site.shares[i] for i in range(1, alleles)] if goal.min_fraction else None,
-        np.frombuffer((<char*>site.leanings)[: site.leaning_count * sizeof(Leaning)] if site.leanings else b"", LEANING),
+        np.frombuffer(leanings, LEANING),
         site.depth,
         [site.allele_depths[i] for i in range(alleles)],
         [site.strands[i // 2][i % 2] for i in range(4)],

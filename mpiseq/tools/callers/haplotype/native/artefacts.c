@@ -102,7 +102,8 @@ static int32_t cost_of_artefact(const Trial *trial, Artefact artefact, const Evi
     for (const double *rate = RATES; rate < RATES + sizeof RATES / sizeof *RATES; rate++)
         if ((artefact != ALL_READS || *rate <= HIGHEST_IN_ALL_READS) && cost_of(*rate) < trial->usual_error)
             cost = either(cost, prior_at_rate(trial, artefact, *rate) + cost_at_rate(trial, artefact, *rate));
-    return cost - (artefact == ALL_READS || artefact == STRAY_READS ? gain_from_depth(trial, evidence->excess_depth) : 0);
+    return cost -
+           (artefact == ALL_READS || artefact == STRAY_READS ? gain_from_depth(trial, evidence->excess_depth) : 0);
 }
 
 /* Capture, copying and mapping all skew an allele's share. Too many reads are no sign of an artefact. */
@@ -114,7 +115,8 @@ static int32_t cost_of_allele(const Trial *trial, double share) {
     return trial->prior + cost;
 }
 
-Doubt doubt_allele(Arena *arena, const Evidence *evidence, const Rates *rates, Shares shares, int allele, int32_t prior) {
+Doubt doubt_allele(Arena *arena, const Evidence *evidence, const Rates *rates, Shares shares, int allele,
+                   int32_t prior) {
     Trial trial = open_trial(arena, evidence, rates, shares, allele);
     trial.prior = MAX(0, MIN(prior, MAX_PRIOR));
     int32_t real = cost_of_allele(&trial, shares.of[allele]), lowest = IMPOSSIBLE;

@@ -9,4 +9,5 @@ typedef struct {
 } Doubt;
 
 /* The allele is real if the sample has these `shares`, which costs `prior` more than its not having the allele. */
-Doubt doubt_allele(Arena *arena, const Evidence *evidence, const Rates *rates, Shares shares, int allele, int32_t prior);
+Doubt doubt_allele(Arena *arena, const Evidence *evidence, const Rates *rates, Shares shares, int allele,
+                   int32_t prior);

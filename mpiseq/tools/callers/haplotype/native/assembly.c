@@ -94,7 +94,8 @@ static void explore(Graph *graph, uint64_t word, int32_t length, int32_t reads) 
             if (untried >> base & 1 && next[base]->reads > next[best]->reads) best = base;
         untried &= ~(1u << best);
         Node *node = next[best];
-        if (node->reads < MIN_READS || node->reads * BRANCH_RATIO < opposition(graph->window->pile, 1, strongest)) return;
+        if (node->reads < MIN_READS || node->reads * BRANCH_RATIO < opposition(graph->window->pile, 1, strongest))
+            return;
         if (node->is_on_path) continue;
         graph->steps++;
         graph->path[length] = 1 << best;

@@ -135,7 +135,8 @@ static int32_t adapter_bases(const Tail *tail, const uint8_t *reference) {
 static Fold judge_fold(const Tail *tail, const uint8_t *reference, int32_t seed_end, int32_t hit) {
     int outwards = tail->outwards;
     Match outer = extend(tail, seed_end - 1, -1, seed_end, reference + hit, -outwards);
-    Match inner = extend(tail, seed_end, 1, MIN(tail->length - seed_end, LONGEST_TAIL), reference + hit + outwards, outwards);
+    Match inner =
+        extend(tail, seed_end, 1, MIN(tail->length - seed_end, LONGEST_TAIL), reference + hit + outwards, outwards);
     int32_t first = seed_end - outer.length, end = seed_end + inner.length;
     int32_t explained = count_misfits(tail, reference, first, end) - outer.mismatches - inner.mismatches;
     int32_t needed = UNIQUE_SCORE + SCORE_PER_MISFIT * MAX(0, MANY_MISFITS - explained);

@@ -69,7 +69,8 @@ static void add_bases(const Pile *pile, const Observations observations, const R
 /* The bases after which a clip, or a gap too long to call, may hide a variant. */
 static Span unexplained(const Read *read, Step step) {
     int32_t at = step.position;
-    if (step.kind != CLIPPED) return at > read->insert_start && at < read->insert_end ? (Span){at - CLIP_LEAD, at} : (Span){0, 0};
+    if (step.kind != CLIPPED)
+        return at > read->insert_start && at < read->insert_end ? (Span){at - CLIP_LEAD, at} : (Span){0, 0};
     int32_t length = MIN(telling_bases(read, step), MAX_INDEL);
     if (!length) return (Span){0, 0};
     return at == read->start ? (Span){at - length - 1, at + CLIP_LEAD} : (Span){at - CLIP_LEAD, at + length};
@@ -102,7 +103,8 @@ void measure_confidence(Arena *arena, const Pile *pile, Span span, int ploidy, C
             if (part.start >= part.end) continue;
             if (step.kind == DELETED) {
                 for (int32_t at = part.start; at < part.end; at++)
-                    bases[at - span.start] += observations[false][MIN(MIN(DELETED_BASE, places[at].openings[LOSS]), limit)];
+                    bases[at - span.start] +=
+                        observations[false][MIN(MIN(DELETED_BASE, places[at].openings[LOSS]), limit)];
             } else if (step.kind == ALIGNED) {
                 add_bases(pile, observations, read, step, part, &bases[part.start - span.start]);
                 for (int32_t at = part.start, end = anchored_end(pile->reference, read, step, part); at < end; at++)

@@ -39,7 +39,8 @@ bool make_indel(Event *event, const Pile *pile, int32_t start, int32_t length, c
     event->slide = left + right;
     event->period = period;
     event->prior = indel_prior(length, event->is_slip, period, repeat_length);
-    event->error = event->is_slip ? slip_cost(pile->rates, is_insertion ? GAIN : LOSS, period, repeat_length) + GAP_EXTENSION * (length / period - 1)
+    event->error = event->is_slip ? slip_cost(pile->rates, is_insertion ? GAIN : LOSS, period, repeat_length) +
+                                        GAP_EXTENSION * (length / period - 1)
                                   : pile->rates->gap_opening + GAP_EXTENSION * (length - 1);
     for (int32_t i = 0; i < event->inserted; i++) event->bases[(i + left) % length] = bases[i];
     return true;

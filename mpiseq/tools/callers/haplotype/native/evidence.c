@@ -36,7 +36,8 @@ static Observation *observe_reads(Arena *arena, const Window *window, Span span)
     for (const Segment *segment = window->segments; segment < window->segments + window->segment_count; segment++) {
         const Read *read = segment->read;
         int32_t first = offset_at(read, span.start), end = offset_at(read, span.end);
-        bool is_inside = MAX(read->start, read->insert_start) <= span.start && span.end <= MIN(read->end, read->insert_end);
+        bool is_inside =
+            MAX(read->start, read->insert_start) <= span.start && span.end <= MIN(read->end, read->insert_end);
         if (!is_inside && MAX(first, segment->offset) >= MIN(end, segment->offset + segment->length)) continue;
         Observation *observation = &observations[segment->fragment];
         observation->has_both_mates = observation->read != NULL;

@@ -34,7 +34,8 @@ int shown_allele(const Evidence *evidence, const Observation *observation);
 
 static inline double chance_given(const Observation *observation, const Shares *shares) {
     double chance = 0;
-    for (int allele = 0; allele <= MAX_ALLELES; allele++) chance += shares->of[allele] * chances[observation->costs[allele]];
+    for (int allele = 0; allele <= MAX_ALLELES; allele++)
+        chance += shares->of[allele] * chances[observation->costs[allele]];
     return chance;
 }
 

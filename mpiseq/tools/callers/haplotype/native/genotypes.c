@@ -16,12 +16,14 @@ Genotypes list_genotypes(Arena *arena, int ploidy, int allele_count) {
 
 Shares shares_of(const Genotypes *genotypes, const Genotype *genotype) {
     Shares shares;
-    for (int allele = 0; allele <= MAX_ALLELES; allele++) shares.of[allele] = (double)genotype->copies[allele] / genotypes->ploidy;
+    for (int allele = 0; allele <= MAX_ALLELES; allele++)
+        shares.of[allele] = (double)genotype->copies[allele] / genotypes->ploidy;
     return shares;
 }
 
 Genotype *genotype_of_pair(const Locus *locus, const Genotypes *genotypes, int32_t first, int32_t second) {
-    int low = MIN(locus->allele_of[first], locus->allele_of[second]), high = MAX(locus->allele_of[first], locus->allele_of[second]);
+    int low = MIN(locus->allele_of[first], locus->allele_of[second]),
+        high = MAX(locus->allele_of[first], locus->allele_of[second]);
     return low == OTHER_ALLELE ? NULL : &genotypes->each[genotypes->ploidy == 1 ? low : high * (high + 1) / 2 + low];
 }
 
@@ -30,7 +32,8 @@ void weigh_by_pairs(const Explanation *explanation, const Locus *locus, Genotype
     for (const Pair *pair = explanation->pairs; pair < explanation->pairs + explanation->pair_count; pair++) {
         Genotype *genotype = genotype_of_pair(locus, genotypes, pair->first, pair->second);
         if (!genotype) continue;
-        EventSet first = explanation->haplotypes[pair->first].events, second = explanation->haplotypes[pair->second].events;
+        EventSet first = explanation->haplotypes[pair->first].events,
+                 second = explanation->haplotypes[pair->second].events;
         int32_t own_prior = prior_of_pair(explanation, first, second) -
                             prior_of_pair(explanation, first & ~locus->touching, second & ~locus->touching);
         genotype->likelihood = either(genotype->likelihood, pair->cost - own_prior);

@@ -37,13 +37,15 @@ static int count_listed(const Verdict *verdict) {
 /* Marks the alleles that surely have the minimum fraction. Returns the cost of the surest being absent. */
 static int32_t find_minor_alleles(Verdict *verdict) {
     const Evidence *evidence = &verdict->evidence;
-    for (int allele = 0; allele < evidence->allele_count; allele++) verdict->shares.of[allele] = 1.0 / evidence->allele_count;
+    for (int allele = 0; allele < evidence->allele_count; allele++)
+        verdict->shares.of[allele] = 1.0 / evidence->allele_count;
     Shares shares = verdict->shares = fit_shares(evidence, verdict->shares);
     int32_t cost = cost_given(evidence, shares), surest = 0;
     for (int allele = 1; allele < evidence->allele_count; allele++) {
         Shares others = fit_shares(evidence, with_share(shares, allele, 0));
         int32_t quality = cost_given(evidence, others) - cost - prior_of_minor(verdict, allele);
-        verdict->is_minor[allele] = shares.of[allele] >= verdict->explanation->goal.min_fraction && quality >= MIN_MINOR_QUALITY;
+        verdict->is_minor[allele] =
+            shares.of[allele] >= verdict->explanation->goal.min_fraction && quality >= MIN_MINOR_QUALITY;
         if (verdict->is_minor[allele]) surest = MAX(surest, quality);
     }
     return surest;
@@ -94,7 +96,8 @@ static Doubt doubt_of(Arena *arena, const Verdict *verdict, int allele, const Ge
     if (allele ? verdict->is_minor[allele] : verdict->explanation->goal.min_fraction > 0)
         return doubt_allele(arena, &verdict->evidence, rates, verdict->shares, allele, prior_of_minor(verdict, allele));
     Shares shares = with_share(verdict->shares, allele, shares_of(&verdict->genotypes, verdict->genotype).of[allele]);
-    Doubt doubt = doubt_allele(arena, &verdict->evidence, rates, shares, allele, verdict->genotype->prior - rival->prior);
+    Doubt doubt =
+        doubt_allele(arena, &verdict->evidence, rates, shares, allele, verdict->genotype->prior - rival->prior);
     /* False alleles come in linked clusters too, so linkage speaks only for the reference. */
     if (!allele) doubt.cost += MAX(0, gain_from_linkage(verdict, rival));
     return doubt;
@@ -188,9 +191,11 @@ static void write_site(Arena *arena, Verdict *verdict, Arena *results, Site *sit
 Site **add_sites(Arena *arena, const Explanation *explanation, Arena *results, Site **last) {
     Span core = explanation->window->core;
     EventSet called = 0;
-    for (int32_t i = 0; i < explanation->chosen_count; i++) called |= explanation->haplotypes[explanation->chosen[i]].events;
+    for (int32_t i = 0; i < explanation->chosen_count; i++)
+        called |= explanation->haplotypes[explanation->chosen[i]].events;
     while (called) {
-        Verdict verdict = {explanation, take_locus(explanation, &called), .is_listed = {true}, .unlisted_costs = IMPOSSIBLE};
+        Verdict verdict = {explanation, take_locus(explanation, &called), .is_listed = {true},
+                           .unlisted_costs = IMPOSSIBLE};
         if (verdict.locus.allele_count < 2) continue;
         verdict.evidence = gather_evidence(arena, explanation, &verdict.locus);
         verdict.genotypes = list_genotypes(arena, explanation->goal.ploidy, verdict.locus.allele_count);

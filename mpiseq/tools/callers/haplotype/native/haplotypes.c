@@ -54,7 +54,8 @@ static Search start_search(Arena *arena, Explanation *explanation, bool uses_avx
     const Segment *segments = window->segments;
     int32_t count = window->segment_count, rows = window->bounds.end - window->bounds.start;
     for (int32_t i = 0; i < count; i++) rows = MAX(rows, segments[i].row + segments[i].length);
-    PairHmm hmm = new_pair_hmm(arena, window->pile->rates, count, rows, choose_reach(explanation->candidates), uses_avx2);
+    PairHmm hmm =
+        new_pair_hmm(arena, window->pile->rates, count, rows, choose_reach(explanation->candidates), uses_avx2);
     int16_t *lowest_costs = NEW(arena, int16_t, count);
     for (int32_t i = 0; i < count; i++) {
         const Segment *segment = &segments[i];

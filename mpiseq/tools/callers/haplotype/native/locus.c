@@ -46,7 +46,8 @@ static bool all_alleles_share(const Site *site, bool last) {
     return true;
 }
 
-bool spell_alleles(Arena *results, const Explanation *explanation, const Locus *locus, const bool *is_listed, Site *site) {
+bool spell_alleles(Arena *results, const Explanation *explanation, const Locus *locus, const bool *is_listed,
+                   Site *site) {
     site->start = locus->span.start;
     for (int allele = 0; allele < locus->allele_count; allele++) {
         if (!is_listed[allele]) continue;

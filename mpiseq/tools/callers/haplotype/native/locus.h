@@ -18,4 +18,5 @@ typedef struct {
 Locus take_locus(const Explanation *explanation, EventSet *called);
 
 /* Gives the site the listed alleles. Returns false if two are the same bases, as when events cancel. */
-bool spell_alleles(Arena *results, const Explanation *explanation, const Locus *locus, const bool *is_listed, Site *site);
+bool spell_alleles(Arena *results, const Explanation *explanation, const Locus *locus, const bool *is_listed,
+                   Site *site);

@@ -58,8 +58,10 @@ bool next_repeat(const uint8_t *sequence, int32_t length, Repeat *repeat) {
         int shortest_run = MAX(3, period + 1);
         for (int32_t run; start + period < length; start += run + 1) {
             start += unrepeated(sequence, start, length, period, shortest_run);
-            for (run = 0; start + run + period < length && sequence[start + run] == sequence[start + run + period];) run++;
-            if (run < shortest_run || !is_definite(sequence[start]) || has_shorter_period(sequence + start, period)) continue;
+            for (run = 0; start + run + period < length && sequence[start + run] == sequence[start + run + period];)
+                run++;
+            if (run < shortest_run || !is_definite(sequence[start]) || has_shorter_period(sequence + start, period))
+                continue;
             *repeat = (Repeat){{start, start + run + period}, period};
             return true;
         }
@@ -74,7 +76,8 @@ void describe_places(const Rates *rates, const uint8_t *sequence, int32_t length
         Span span = repeat.span;
         Place own = {.extension = FURTHER_SLIP / repeat.period};
         for (GapKind kind = GAIN; kind < GAP_KINDS; kind++)
-            own.openings[kind] = slip_cost(rates, kind, repeat.period, span.end - span.start) - own.extension * (repeat.period - 1);
+            own.openings[kind] =
+                slip_cost(rates, kind, repeat.period, span.end - span.start) - own.extension * (repeat.period - 1);
         for (int i = 0; i < repeat.period; i++) own.unit |= sequence[span.start + i];
         for (int32_t i = span.start; i < span.end; i++)
             if (cheaper_opening(&own) < cheaper_opening(&places[i])) places[i] = own, places[i].base = sequence[i];

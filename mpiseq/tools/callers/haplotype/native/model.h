@@ -55,13 +55,16 @@ extern double chances[MAX_READ_EVIDENCE + 1]; /* by cost */
 /* Call once, before all else. */
 void prepare_model(void);
 
-static inline bool is_repeat(int period, int32_t length) { return period <= MAX_PERIOD && length >= MAX(4, 2 * period + 1); }
+static inline bool is_repeat(int period, int32_t length) {
+    return period <= MAX_PERIOD && length >= MAX(4, 2 * period + 1);
+}
 
 /* That of a typical library. */
 int usual_slip_cost(int period, int32_t length);
 
 static inline int slip_cost(const Rates *rates, GapKind kind, int period, int32_t length) {
-    return is_repeat(period, length) ? rates->slip_costs[kind][period][MIN(length, LONGEST_REPEAT)] : rates->gap_opening;
+    return is_repeat(period, length) ? rates->slip_costs[kind][period][MIN(length, LONGEST_REPEAT)]
+                                     : rates->gap_opening;
 }
 
 /* Goes on from the repeat before, or from zeros, by period and then by start. False after the last. */

@@ -49,7 +49,8 @@ bool has_avx2(void) { return __builtin_cpu_supports("avx2"); }
 bool has_avx2(void) { return false; }
 #endif
 
-PairHmm new_pair_hmm(Arena *arena, const Rates *rates, int32_t read_count, int32_t row_count, int32_t reach, bool uses_avx2) {
+PairHmm new_pair_hmm(Arena *arena, const Rates *rates, int32_t read_count, int32_t row_count, int32_t reach,
+                     bool uses_avx2) {
     int32_t batch_count = (read_count + LANES - 1) / LANES;
     ReadBatch *batches = NEW(arena, ReadBatch, batch_count);
     for (ReadBatch *batch = batches; batch < batches + batch_count; batch++) {

@@ -32,7 +32,8 @@ typedef struct {
 
 bool has_avx2(void);
 
-PairHmm new_pair_hmm(Arena *arena, const Rates *rates, int32_t read_count, int32_t row_count, int32_t reach, bool uses_avx2);
+PairHmm new_pair_hmm(Arena *arena, const Rates *rates, int32_t read_count, int32_t row_count, int32_t reach,
+                     bool uses_avx2);
 
 void place_read(PairHmm *hmm, int32_t index, int32_t row, int32_t length, const uint8_t *bases,
                 const uint8_t *qualities);

@@ -86,7 +86,9 @@ static inline int base_index(uint8_t base) { return (base >> 1) - (base >> 3); }
 
 static inline bool differs(uint8_t base, uint8_t reference) { return is_definite(base) && !(base & reference); }
 
-static inline uint8_t complement(uint8_t base) { return (base & 1) << 3 | (base & 2) << 1 | (base & 4) >> 1 | base >> 3; }
+static inline uint8_t complement(uint8_t base) {
+    return (base & 1) << 3 | (base & 2) << 1 | (base & 4) >> 1 | base >> 3;
+}
 
 /* The part of an aligned step that lies within `bounds` and within the insert. */
 static inline Span aligned_within(const Read *read, Step step, Span bounds) {

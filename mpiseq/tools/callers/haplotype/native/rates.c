@@ -58,7 +58,8 @@ static void add_gap(const Pile *pile, const Read *read, Step step, Column *colum
 static const Column *tally_columns(Arena *arena, const Pile *pile, Span span) {
     Column *columns = NEW(arena, Column, pile->length);
     int32_t millionths[256] = {0};
-    for (int quality = GOOD_QUALITY; quality < 255; quality++) millionths[quality] = lround(MILLION * stated_error(quality));
+    for (int quality = GOOD_QUALITY; quality < 255; quality++)
+        millionths[quality] = lround(MILLION * stated_error(quality));
     for (const Read *read = pile->reads; read < pile->reads + pile->read_count; read++) {
         FOR_EACH_STEP(step, read) {
             if (step.kind == INSERTED || step.kind == DELETED) add_gap(pile, read, step, columns);
@@ -96,7 +97,8 @@ void count_errors(Arena *arena, const Pile *pile, Span span, ErrorCounts *counts
     for (Repeat repeat = {0}; next_repeat(pile->reference, pile->length, &repeat);) {
         int32_t start = repeat.span.start, length = repeat.span.end - start, depth = 0;
         if (start < span.start || start >= span.end || length > LONGEST_REPEAT) continue;
-        for (int32_t i = first_read_from(pile, start - pile->longest_span), end = first_read_from(pile, start); i < end; i++)
+        for (int32_t i = first_read_from(pile, start - pile->longest_span), end = first_read_from(pile, start); i < end;
+             i++)
             depth += crosses(&pile->reads[i], repeat.span);
         for (GapKind kind = GAIN; kind < GAP_KINDS && has_no_variant(depth, columns[start].slips); kind++)
             add(&counts->slips[kind][repeat.period][length], depth, columns[start].unit_slips[kind]);
@@ -136,7 +138,8 @@ static int fit_slip(const ErrorCounts *counts, GapKind kind, int period, int len
 
 void fit_rates(const ErrorCounts *counts, double least_share, Rates *rates) {
     fit_mismatches(counts, least_share, rates);
-    int gap_opening = GAP_OPENING + cost_of(excess(counts->gaps.errors, GAP_KINDS * counts->gaps.trials * chance_of(GAP_OPENING)));
+    int gap_opening =
+        GAP_OPENING + cost_of(excess(counts->gaps.errors, GAP_KINDS * counts->gaps.trials * chance_of(GAP_OPENING)));
     rates->gap_opening = MIN(GAP_OPENING, gap_opening);
     for (int period = 1; period <= MAX_PERIOD; period++) {
         for (int length = 0; length <= LONGEST_REPEAT; length++) {

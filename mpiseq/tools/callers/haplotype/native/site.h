@@ -7,7 +7,15 @@
 enum { MAX_ALLELES = 4, MAX_PLOIDY = 16 };
 
 /* Named for the reads that it affects. */
-typedef enum { NO_ARTEFACT, ALL_READS, FORWARD_STRAND, REVERSE_STRAND, READ_ENDS, STRAY_READS, ARTEFACT_KINDS } Artefact;
+typedef enum {
+    NO_ARTEFACT,
+    ALL_READS,
+    FORWARD_STRAND,
+    REVERSE_STRAND,
+    READ_ENDS,
+    STRAY_READS,
+    ARTEFACT_KINDS
+} Artefact;
 
 typedef struct {
     uint64_t molecule;

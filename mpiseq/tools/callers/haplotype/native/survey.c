@@ -90,7 +90,8 @@ static Column *tally_columns(Arena *arena, const Pile *pile) {
         FOR_EACH_STEP(step, read) {
             if (step.kind == ALIGNED) add_mismatches(pile, packed, read, step, columns);
             else if (step.kind == INSERTED || step.kind == DELETED) add_indel(pile, read, step, columns);
-            else if (step.kind == CLIPPED && telling_bases(read, step)) add_clip(pile, read, step, &columns[step.position]);
+            else if (step.kind == CLIPPED && telling_bases(read, step))
+                add_clip(pile, read, step, &columns[step.position]);
         }
     }
     return columns;
