@@ -22,6 +22,8 @@ _MOST_FROM_ONE_MOLECULE: Final = 250
 _MOST_AT_AN_INDEL: Final = 150
 _MIN_LINK: Final = 200
 
+_MIN_GQ: Final = 10
+
 
 def surroundings(places: Intervals, contigs: Sequence[Contig]) -> Intervals:
     """The places whose sites bear on the phase of those in these."""
@@ -37,7 +39,7 @@ def surroundings(places: Intervals, contigs: Sequence[Contig]) -> Intervals:
 
 def phased(sites: Sequence[Site]) -> list[Site]:
     """Sorted sites of one contig. The strongest links are taken first, and one that contradicts them is left out."""
-    usable = [number for number, site in enumerate(sites) if len(site.leanings) and not site.filters]
+    usable = [number for number, site in enumerate(sites) if _is_sure_heterozygote(site)]
     # Each site's set is named by its first site. A flipped site has its higher allele on the first chromosome.
     members = {number: [number] for number in usable}
     first_of, is_flipped = {number: number for number in usable}, dict.fromkeys(usable, False)
@@ -58,6 +60,11 @@ def phased(sites: Sequence[Site]) -> list[Site]:
             genotype = sorted(sites[number].genotype, reverse=is_flipped[number])
             result[number] = sites[number]._replace(genotype=genotype, phase_set=sites[first].start + 1)
     return result
+
+
+def _is_sure_heterozygote(site: Site) -> bool:
+    """A false one could join two sets the wrong way round."""
+    return len(site.leanings) > 0 and site.genotype_quality >= _MIN_GQ and not site.filters
 
 
 def _links(sites: Sequence[Site]) -> Iterator[tuple[int, int, bool]]:

@@ -64,6 +64,25 @@ def test_an_indel_that_both_mates_of_an_amplicon_cover_has_no_strand_bias(plain)
     assert (line[6], fields(line)["AD"], fields(line)["FS"]) == ("PASS", "50,50", "0.000")
 
 
+def test_a_long_deletion_passes_though_only_one_mate_of_its_fragments_aligns(plain):
+    deleted = BASES[:200] + BASES[260:]
+    lines = pairs("r", 60, (120, "150M", BASES[120:270]), (190, "150M", BASES[190:340]))
+    lines += [f"d{n} 73 c 121 60 80M60D70M * 0 0 {deleted[120:270]} {'I' * 150}" for n in range(28)]
+    assert [(line[6], fields(line)["AD"]) for line in call(plain, sorted_records(plain, *lines))] == [
+        ("PASS", "60,28")
+    ]
+
+
+def test_foreign_bases_that_happen_to_show_the_reference_leave_a_homozygote(plain):
+    def chimera(seed):
+        clip = random_bases(seed, 40)
+        return 1, "c", 130, "60M40S", BASES[130:190] + clip[:8] + BASES[198:203] + clip[13:]
+
+    assert passing(call(plain, single_reads(plain, *map(chimera, range(4)), spanning(20, CHANGED)))) == [
+        (201, "1/1")
+    ]
+
+
 def test_a_second_allele_that_is_an_artefact_leaves_a_homozygote(plain):
     third = next(base for base in "ACGT" if base not in (BASES[200], CHANGED[200]))
     [line] = call(

@@ -94,16 +94,20 @@ static int32_t gain_from_depth(const Trial *trial, double excess_depth) {
     return MAX(0, MIN(MAX_DEPTH_GAIN, 100 * gain));
 }
 
+/* A real allele can itself make its reads map badly or end early. A long indel can even lose one mate of a pair. */
+static bool may_be_effect(const Trial *trial, Artefact artefact, const Evidence *evidence) {
+    if (evidence->has_long_indel) return artefact != ALL_READS;
+    return (artefact == STRAY_READS || artefact == READ_ENDS) && trial->supporters > BALANCED * trial->count;
+}
+
 static int32_t cost_of_artefact(const Trial *trial, Artefact artefact, const Evidence *evidence) {
-    /* A real allele can itself make its reads map badly or end early. */
-    bool may_be_cause = evidence->has_long_indel || trial->supporters > BALANCED * trial->count;
     int32_t cost = IMPOSSIBLE;
-    if (may_be_cause && (artefact == STRAY_READS || artefact == READ_ENDS)) return cost;
+    if (may_be_effect(trial, artefact, evidence)) return cost;
     for (const double *rate = RATES; rate < RATES + sizeof RATES / sizeof *RATES; rate++)
         if ((artefact != ALL_READS || *rate <= HIGHEST_IN_ALL_READS) && cost_of(*rate) < trial->usual_error)
             cost = either(cost, prior_at_rate(trial, artefact, *rate) + cost_at_rate(trial, artefact, *rate));
-    return cost -
-           (artefact == ALL_READS || artefact == STRAY_READS ? gain_from_depth(trial, evidence->excess_depth) : 0);
+    bool adds_reads = artefact == ALL_READS || artefact == STRAY_READS;
+    return cost - adds_reads * gain_from_depth(trial, evidence->excess_depth);
 }
 
 /* Capture, copying and mapping all skew an allele's share. Too many reads are no sign of an artefact. */

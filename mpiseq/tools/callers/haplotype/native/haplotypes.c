@@ -6,6 +6,9 @@ enum {
     /* The band reaches this far beyond the candidates' own gaps. */
     SPARE_REACH = 4,
     MAX_ROUNDS = 12,
+    /* A read that fits no haplotype better than this holds foreign bases, which favour one or another by chance. */
+    MISFIT = PHRED(140),
+    MISFIT_EVIDENCE = PHRED(10),
     /* A site is homozygous half as often as it is heterozygous. */
     HOMOZYGOUS = PHRED(3),
 };
@@ -104,7 +107,8 @@ static void weigh_fragments(const Search *search, Haplotype *haplotype) {
     memset(haplotype->fragment_costs, 0, window->fragment_count * sizeof *haplotype->fragment_costs);
     for (int32_t i = 0; i < window->segment_count; i++) {
         const Segment *segment = &window->segments[i];
-        int16_t cost = MIN(haplotype->segment_costs[i] - search->lowest_costs[i], evidence_limit(segment->read));
+        int limit = search->lowest_costs[i] > MISFIT ? MISFIT_EVIDENCE : evidence_limit(segment->read);
+        int16_t cost = MIN(haplotype->segment_costs[i] - search->lowest_costs[i], limit);
         haplotype->fragment_costs[segment->fragment] = MAX(haplotype->fragment_costs[segment->fragment], cost);
     }
 }
