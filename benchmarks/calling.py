@@ -33,9 +33,14 @@ def table(runs: Sequence[Run]) -> str:
     compressing = median(run.stage_cpu_seconds["compress"] for run in results[_NO_CALLER])
     seconds = {_PLAIN: median(run.cpu_seconds or 0 for run in results[_PLAIN])}
     for name, label in _CALLERS.items():
-        seconds[label] = median(run.stage_cpu_seconds["call"] for run in results[name]) - compressing
+        seconds[label] = median(map(_calling_seconds, results[name])) - compressing
     rows = [[label, f"{cpu:.1f}", f"{cpu / seconds[_PLAIN]:.1%}"] for label, cpu in seconds.items()]
     return markdown_table([["caller", "CPU s", "of bcftools"], *rows])
+
+
+def _calling_seconds(run: Run) -> float:
+    """The count stage is where the haplotype caller learns the library."""
+    return run.stage_cpu_seconds["call"] + run.stage_cpu_seconds.get("count", 0)
 
 
 def _runs(options: argparse.Namespace) -> Iterator[Run]:

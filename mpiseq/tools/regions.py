@@ -88,6 +88,8 @@ class Region:
     """Its size, with records that are not called counting for less."""
     sampled: tuple[Interval, ...] = ()
     """Its part of the few places that stand for the whole genome."""
+    sampled_keys: tuple[int, int] | None = None
+    """Those of the records in these places and their padding."""
 
     @property
     def name(self) -> str:
@@ -173,7 +175,7 @@ def plan_regions(
     ).tolist()
     regions = [_region(bins, bins.intervals(start, end), *rest) for start, end, *rest in rows]
     sampled = sampled_places(bins, bin_bytes)
-    return [replace(region, sampled=tuple(sampled.intersect(region.core))) for region in regions]
+    return [_with_sample(region, tuple(sampled.intersect(region.core)), bins, padding) for region in regions]
 
 
 def sampled_places(bins: GenomeBins, bin_bytes: I64) -> Intervals:
@@ -195,6 +197,16 @@ def sampled_places(bins: GenomeBins, bin_bytes: I64) -> Intervals:
         for start in (tiles * width).tolist()
         for part in bins.intervals(start, min(start + width, int(bins.starts[-1])))
     )
+
+
+def _with_sample(region: Region, places: tuple[Interval, ...], bins: GenomeBins, padding: Padding) -> Region:
+    if not places:
+        return region
+    first, last = places[0], places[-1]
+    edges = bins.starts[[first.contig, last.contig]] + np.array([first.start, last.end], np.int64)
+    low, high = padding.around(edges, bins.width)
+    around = _region(bins, places, int(edges[0] - low[0]), int(high[1] - edges[1]), 0, 0)
+    return replace(region, sampled=places, sampled_keys=around.padded_keys)
 
 
 def _worthwhile(running: I64, added: I64) -> list[int]:

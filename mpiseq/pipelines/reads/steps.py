@@ -66,10 +66,10 @@ class RecordStep(RegionStep):
 
 
 class RegionSurvey(RegionStep):
-    """In the sort stage: looks at regions before any is called. Each that it needs is sorted once more."""
+    """In the sort stage: looks at regions before any is called. What it needs of them is sorted once more."""
 
-    def is_needed(self, region: Region, results: Results) -> bool:
-        """On the root."""
+    def needed_keys(self, region: Region, results: Results) -> tuple[int, int] | None:
+        """On the root: the range of the region's padded keys that it must see, if any."""
         raise NotImplementedError
 
     def look_at(self, visit: Visit, batches: Iterable[Records]) -> Iterable[Records]:

@@ -31,8 +31,8 @@ class LearnLibrary(RegionSurvey):
         """The caller's version stands for it."""
         return {}
 
-    def is_needed(self, region: Region, results: Results) -> bool:
-        return bool(region.sampled)
+    def needed_keys(self, region: Region, results: Results) -> tuple[int, int] | None:
+        return region.sampled_keys
 
     def look_at(self, visit: Visit, batches: Iterable[Records]) -> Iterator[Records]:
         if not (visit.region and visit.region.sampled):

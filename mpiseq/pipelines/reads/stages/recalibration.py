@@ -88,8 +88,8 @@ class CountErrors(RegionSurvey):
     def is_used(self) -> bool:
         return self.options.learns_table
 
-    def is_needed(self, region: Region, results: Results) -> bool:
-        return not stored_counts(results)
+    def needed_keys(self, region: Region, results: Results) -> tuple[int, int] | None:
+        return None if stored_counts(results) else region.padded_keys
 
     def look_at(self, visit: Visit, batches: Iterable[Records]) -> Iterator[Records]:
         pipeline = self.pipeline

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -121,11 +121,16 @@ class Sort(PreparedStage[ReadsPipeline]):
             region
             for region in self.pipeline.regions[sample]
             if region.name not in results[pieces.STAGE]
-            or (self._needs_survey(region, results) and region.name not in results[self.name])
+            or (self._surveyed_part(region, results) and region.name not in results[self.name])
         ]
 
-    def _needs_survey(self, region: Region, results: Results) -> bool:
-        return any(survey.is_needed(region, results) for survey in self.steps_of(RegionSurvey))
+    def _surveyed_part(self, region: Region, results: Results) -> Region | None:
+        """The region with only those keys that some survey needs."""
+        needs = [keys for step in self.steps_of(RegionSurvey) if (keys := step.needed_keys(region, results))]
+        if not needs:
+            return None
+        lows, highs = zip(*needs, strict=True)
+        return replace(region, padded_keys=(min(lows), max(highs)))
 
     def _load_marker(self, sample: str, results: Results) -> _Marker | None:
         job = self.job
@@ -164,14 +169,15 @@ class Sort(PreparedStage[ReadsPipeline]):
             yield one_pass
 
     def plan(self, group: str, results: Results) -> list[Task]:
-        regions = (held for held in self.held[group].values() if self._needs_survey(held.region, results))
         tasks = [
-            Task(self.key(group, held.region.name), held, held.region.size + 1, held.near) for held in regions
+            Task(self.key(group, part.name), held._replace(region=part), part.size + 1, held.near)
+            for held in self.held[group].values()
+            if (part := self._surveyed_part(held.region, results))
         ]
         return heavy_ones_early(tasks, self.job.cores)
 
     def run(self, held: HeldRegion) -> dict[str, Any]:
-        """The result has the number of `records` that the region owns, and the steps' notes."""
+        """The result has the number of `records` that it saw of the region's own, and the steps' notes."""
         visit = Visit(self.pipeline.samples[held.sample], held.region)
         with self.sorted_records(held, visit) as one_pass:
             batches: Iterable[Records] = one_pass()

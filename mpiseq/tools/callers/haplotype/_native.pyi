@@ -10,19 +10,16 @@ MARGIN: int
 HAS_AVX2: bool
 HIGHEST_PLOIDY: int
 ERROR_COUNTS: int
+USUAL: Model
 
 def usable(data: U8, offsets: I64, min_mapq: int) -> Bool: ...
 
+class Model:
+    def __init__(self, error_counts: Sequence[int], least_share: float) -> None:
+        """A library's rates of error, or without counts the usual ones, and the rarest allele that is sought."""
+
 class Pile:
-    def __init__(
-        self,
-        data: U8,
-        offsets: I64,
-        bases: bytes,
-        origin: int,
-        error_counts: Sequence[int] = (),
-        least_share: float = 0.5,
-    ) -> None:
+    def __init__(self, data: U8, offsets: I64, bases: bytes, origin: int, model: Model = ...) -> None:
         """Usable reads of one contig, and its `bases` from `origin` on, which reach MARGIN past the reads."""
 
     def windows(self) -> I64:

@@ -99,22 +99,29 @@ cdef void describe_read(const Record* record, int64_t origin, Read* read) noexce
             read.insert_end = min(read.start + <int64_t>record.template_length, INT32_MAX)
 
 
+cdef class Model:
+    cdef CRates rates
+    cdef double least_share
+
+    def __init__(self, error_counts, double least_share):
+        cdef const int64_t[::1] counts = np.array(error_counts or [0] * ERROR_COUNTS, np.int64)
+        if len(counts) != ERROR_COUNTS or not 0 < least_share <= 0.5:
+            raise ValueError("a model needs counts from count_errors, and a least share of at most a half")
+        self.least_share = least_share
+        fit_rates(<const ErrorCounts*>&counts[0], least_share, &self.rates)
+
+
+USUAL = Model((), 0.5)
+
+
 cdef class Pile:
     cdef CPile pile
-    cdef Rates rates
     cdef int64_t origin
     cdef object kept_alive
 
     def __init__(
-        self,
-        const uint8_t[::1] data,
-        const int64_t[::1] offsets,
-        bytes bases,
-        int64_t origin,
-        error_counts=(),
-        double least_share=0.5,
+        self, const uint8_t[::1] data, const int64_t[::1] offsets, bytes bases, int64_t origin, Model model not None=USUAL
     ):
-        cdef const int64_t[::1] counts = np.array(error_counts or [0] * ERROR_COUNTS, np.int64)
         cdef Py_ssize_t count = offsets.shape[0] - 1, i
         cdef const Record* record
         cdef bytes reference = bases.translate(TO_CODES)
@@ -124,8 +131,6 @@ cdef class Pile:
         cdef int32_t longest_span = 0
         cdef bint fits = len(bases) < INT32_MAX // 2
         cdef const uint8_t* codes = reference
-        if len(counts) != ERROR_COUNTS or not 0 < least_share <= 0.5:
-            raise ValueError("a pile needs counts from count_errors, and a least share of at most a half")
         with nogil:
             for i in range(count):
                 record = record_at(data, offsets[i])
@@ -140,10 +145,9 @@ cdef class Pile:
         link_mates(data, offsets, bases, origin, reads)
         with nogil:
             trim_reads(codes, reads, count)
-            fit_rates(<const ErrorCounts*>&counts[0], least_share, &self.rates)
-        self.pile = CPile(codes, len(reference), reads, count, longest_span, &self.rates, least_share)
+        self.pile = CPile(codes, len(reference), reads, count, longest_span, &model.rates, model.least_share)
         self.origin = origin
-        self.kept_alive = data, reference, storage
+        self.kept_alive = data, reference, storage, model
 
     def windows(self):
         cdef Results results = Results()

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache
 from itertools import compress
 from pathlib import Path
 from typing import Final, NamedTuple
@@ -41,6 +41,8 @@ _READS_OF_RAREST_ALLELE: Final = 100
 """The depth cap leaves an allele that is rarer than a diploid's as many reads as the default leaves that."""
 _BLOCK_INFLUENCE: Final = blocks.GRID + LONGEST_WINDOW
 """A block depends on its whole cell, and on the sites that reach into that."""
+
+_model = lru_cache(4)(_native.Model)
 
 
 class _Found(NamedTuple):
@@ -108,11 +110,11 @@ class HaplotypeCaller(Caller):
         if self._phases(region):  # Through sites off the targets too, so that targets change no line.
             site_starts = region.called_near(Intervals(region.core), MAX_REACH, contigs)
             wanted = Intervals([*wanted, *phasing.surroundings(site_starts, contigs)])
-        make_pile = partial(_native.Pile, error_counts=region.error_counts, least_share=least_share)
+        model = _model(tuple(region.error_counts), least_share)
 
         found: defaultdict[int, _Found] = defaultdict(lambda: _Found([], []))
         spacers, covered = [], []
-        for place, pile in stretches(reads, reads.longest_span, self._reference, wanted, make_pile):
+        for place, pile in stretches(reads, reads.longest_span, self._reference, wanted, model):
             contig, start, end = place
             # A site that starts before the stretch may reach into its blocks.
             near = wanted.intersect([Interval(contig, max(0, start - LONGEST_WINDOW * self._gvcf), end)])

@@ -25,7 +25,7 @@ cdef extern from "native/caller.h" nogil:
         const uint8_t* bases
         const uint8_t* qualities
 
-    ctypedef struct Rates:
+    ctypedef struct CRates "Rates":
         pass
 
     ctypedef struct ErrorCounts:
@@ -43,7 +43,7 @@ cdef extern from "native/caller.h" nogil:
         int32_t length
         const Read* reads
         int32_t read_count, longest_span
-        const Rates* rates
+        const CRates* rates
         double least_share
 
     ctypedef struct CSite "Site":
@@ -69,7 +69,7 @@ cdef extern from "native/caller.h" nogil:
         pass
 
     void arena_free(Arena*)
-    void fit_rates(const ErrorCounts*, double least_share, Rates*)
+    void fit_rates(const ErrorCounts*, double least_share, CRates*)
     void trim_reads(const uint8_t* reference, Read*, int32_t count)
     bint survey_errors(const CPile*, Span, Arena*, ErrorCounts*)
     bint survey_pile(const CPile*, int64_t origin, Arena*, Span** windows, int32_t* count)

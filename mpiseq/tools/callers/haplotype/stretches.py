@@ -1,9 +1,9 @@
 """Cuts a region into stretches that fit in memory, each with the reads and the reference that bear on it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Final
 
-from mpiseq.arrays import I64, U8, Bool
+from mpiseq.arrays import Bool
 from mpiseq.formats.bam.records import Records
 from mpiseq.formats.contigs import Interval
 from mpiseq.formats.fasta.reference import Reference
@@ -28,7 +28,7 @@ def stretches(
     longest_span: int,
     reference: Reference,
     wanted: Intervals,
-    make_pile: Callable[[U8, I64, bytes, int], _native.Pile] = _native.Pile,
+    model: _native.Model = _native.USUAL,
 ) -> Iterator[tuple[Interval, _native.Pile]]:
     """Those that have reads and meet what is wanted, in order. Each is whole cells of the grid."""
     for (contig, start, end), records in windows(reads, 2 * longest_span + INFLUENCE + LONGEST_WINDOW, GRID):
@@ -41,7 +41,7 @@ def stretches(
         origin, limit = min(origin, place.start), max(limit, place.end)
         known = Interval(contig, max(0, origin), min(limit, length))
         bases = b"N" * (known.start - origin) + reference.fetch(known) + b"N" * (limit - known.end)
-        yield place, make_pile(records.data, records.offsets, bases, origin)
+        yield place, _native.Pile(records.data, records.offsets, bases, origin, model)
 
 
 def without_reads(reference: Reference, wanted: Intervals) -> Iterator[Interval]:
