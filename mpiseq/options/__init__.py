@@ -49,6 +49,8 @@ class Declaration:
     """Flags that each stand for one value, with their help."""
     one_of: OneOf | None = None
     heading: Heading | None = None
+    section: str | None = None
+    """In run.json, in place of its class's."""
 
 
 def option(spelling: str = "", *, default: Any = None, **details: Any) -> Any:
@@ -138,8 +140,8 @@ class Chosen:
         found: dict[str, Any] = {}
         for options in [*self, *(self[kind] for kind in kinds)]:
             if options.section is not None:
-                section = found.setdefault(options.section, {}) if options.section else found
-                section.update(
-                    {field.name: getattr(options, field.name) for field, _ in options.declarations()}
-                )
+                for field, declaration in options.declarations():
+                    name = declaration.section or options.section
+                    section = found.setdefault(name, {}) if name else found
+                    section[field.name] = getattr(options, field.name)
         return found

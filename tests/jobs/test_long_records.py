@@ -34,6 +34,7 @@ def spliced(tmp_path_factory):
 @pytest.mark.parametrize("caller", ["bcftools", "haplotype"])
 def test_small_regions_give_the_calls_of_one(caller, spliced, tmp_path):
     job = ["run", "-r", spliced / "ref.fa", "--bam", spliced / "in.bam", "--no-markdup", "--caller", caller]
+    job.append("--no-phase")  # Its own padding is wider than these regions.
     whole, cut = tmp_path / "whole", tmp_path / "cut"
     mpiseq(*job, "--max-depth", 10, "--region-size", LENGTH, "-o", whole)
     mpiseq(*job, "--max-depth", 10, "--region-size", 2000, "-o", cut, "-n", 2)

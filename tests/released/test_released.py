@@ -42,6 +42,11 @@ def content(path, reference):
     return [line for line in text.splitlines() if not line.startswith(b"#")]
 
 
+def genotypes(gvcf):
+    with pysam.VariantFile(gvcf) as records:
+        return [(r.chrom, r.pos, r.alleles, sorted(r.samples[0]["GT"])) for r in records if r.qual]
+
+
 def output_names(out):
     return sorted(name for sample in run_json(out)["samples"].values() for name in sample["outputs"])
 
@@ -69,7 +74,11 @@ def test_a_killed_job_finishes_with_the_releases_result(job, stage, stored):
     run_again(job, out.name, stored)
     assert output_names(out) == output_names(expected)
     for name in output_names(out):
-        if Path(name).suffix not in (".bai", ".crai", ".tbi"):
+        if name.endswith(".g.vcf.gz"):  # The haplotype caller has been revised since, so all is called again.
+            run_again(job, f"{job}-anew", stored)
+            assert content(out / name, None) == content(stored / f"{job}-anew" / name, None)
+            assert genotypes(out / name) == genotypes(expected / name) != []
+        elif Path(name).suffix not in (".bai", ".crai", ".tbi"):
             assert content(out / name, stored / "ref.fa") == content(expected / name, stored / "ref.fa"), name
     run = run_json(out)
     chunks = sum(sample.get("chunks", 0) for sample in run["samples"].values())

@@ -51,9 +51,15 @@ class CallerOptions(Options):
     min_fraction: float | None = option(
         "--min-fraction F",
         type=values.fraction,
+        section="haplotype",
         help="with --caller haplotype, also report alleles that this share of the reads have, such as 0.01",
     )
-    phase: bool = option("--no-phase", default=True, help="with --caller haplotype, write 0/1 and never 0|1")
+    phase: bool = option(
+        "--no-phase",
+        default=True,
+        section="haplotype",
+        help="with --caller haplotype, write 0/1 and never 0|1",
+    )
 
 
 def make_caller(options: CallerOptions, reference: Reference, scratch: Path) -> Caller:
