@@ -73,13 +73,15 @@ def test_a_killed_job_finishes_with_the_releases_result(job, stage, stored):
 
     run_again(job, out.name, stored)
     assert output_names(out) == output_names(expected)
+    # The haplotype caller has been revised since: the genotypes stay, and the rest is as in a new job.
+    if job == "gvcf":
+        run_again(job, "gvcf-anew", stored)
+        assert genotypes(out / "S.g.vcf.gz") == genotypes(expected / "S.g.vcf.gz") != []
     for name in output_names(out):
-        if name.endswith(".g.vcf.gz"):  # The haplotype caller has been revised since, so all is called again.
-            run_again(job, f"{job}-anew", stored)
-            assert content(out / name, None) == content(stored / f"{job}-anew" / name, None)
-            assert genotypes(out / name) == genotypes(expected / name) != []
-        elif Path(name).suffix not in (".bai", ".crai", ".tbi"):
-            assert content(out / name, stored / "ref.fa") == content(expected / name, stored / "ref.fa"), name
+        is_revised = job == "gvcf" and ".vcf." in name
+        if Path(name).suffix not in (".bai", ".crai", ".tbi"):
+            same = (stored / "gvcf-anew" if is_revised else expected) / name
+            assert content(out / name, stored / "ref.fa") == content(same, stored / "ref.fa"), name
     run = run_json(out)
     chunks = sum(sample.get("chunks", 0) for sample in run["samples"].values())
     tasks = sum(run["stages"].get(name, {"tasks": 0})["tasks"] for name in ("align", "join"))
