@@ -132,7 +132,7 @@ class Job:
                 shutil.rmtree(old, ignore_errors=True)
         folder = parent / f"{stem}-{self.launch}-{self.world.rank}"
         folder.mkdir(0o700, parents=True)
-        self.cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+        self.cleanup.callback(folders.remove_while_in_use, folder)
         return folder
 
     def _budget(self, reserved: int) -> Budget:

@@ -17,6 +17,7 @@ _LOCAL_FILESYSTEMS = {"btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs
 # NFS trusts what it knows of a folder, a name's absence included, for up to `acdirmax`: 60 s by default.
 _SECONDS_OF_CACHING = 65.0
 _SECONDS_BETWEEN_LOOKS = 0.2
+_TRIES_TO_REMOVE = 5
 
 
 class Disk(NamedTuple):
@@ -49,6 +50,16 @@ def bytes_in(folder: Path, with_linked: bool = True) -> int:
 def matching(folder: Path, pattern: str) -> list[Path]:
     """Unlike `Path.glob`, this passes over folders that go while it looks, and another user's closed ones."""
     return [folder / name for name in glob.glob(pattern, root_dir=folder)]  # noqa: PTH207
+
+
+def remove_while_in_use(folder: Path) -> None:
+    """Stopped tasks may still be adding files. Renamed, it is out of reach of all but a child that works in it."""
+    with contextlib.suppress(OSError):
+        folder = folder.rename(f"{folder}-ended")
+    for _ in range(_TRIES_TO_REMOVE):
+        shutil.rmtree(folder, ignore_errors=True)
+        if not folder.exists():
+            return
 
 
 def nearest_existing(path: Path) -> Path:
