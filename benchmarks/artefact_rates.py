@@ -1,23 +1,21 @@
 """Measure the library artefacts in truth sets' reads, so that simulated rates can be held against real ones."""
 
 import argparse
-import os
 import re
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from operator import eq
-from pathlib import Path
 from typing import Final, NamedTuple
 
 import numpy as np
 import pysam
 
+from benchmarks import truth_command
 from benchmarks.tables import markdown_table, median_cell
 from benchmarks.truth_sets import SETS, TruthSet, truth_set
 from mpiseq.arrays import I64, Bool
-from mpiseq.errors import MpiseqError
 from mpiseq.simulation.genome import reverse_complement
 from mpiseq.simulation.variants import genotyped_records
 
@@ -179,24 +177,15 @@ def _percent(flags: Sequence[bool]) -> str:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.artefact_rates", description=__doc__)
-    add, data = parser.add_argument, os.environ.get("MPISEQ_TEST_DATA") or None
-    add(
-        "--data", type=Path, default=data, required=not data, metavar="DIR", help="default: $MPISEQ_TEST_DATA"
-    )
-    add("--work", type=Path, default="benchmark-work/accuracy", metavar="DIR", help="default: %(default)s")
-    add("--sets", nargs="+", choices=SETS, default=_DEFAULT_SETS, metavar="SET", help="default: %(default)s")
-    options = parser.parse_args(arguments)
-    try:
-        columns = [
-            rates(truth_set(s, options.data.absolute(), options.work.absolute())) for s in options.sets
-        ]
-    except (MpiseqError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return error.exit_status if isinstance(error, MpiseqError) else 1
+    parser = truth_command.new_parser("artefact_rates", __doc__)
+    truth_command.add_sets(parser, SETS, _DEFAULT_SETS)
+    return truth_command.run(_report, truth_command.parse(parser, arguments))
+
+
+def _report(options: argparse.Namespace) -> None:
+    columns = [rates(truth_set(name, options.data, options.work, options.span)) for name in options.sets]
     rows = [[measure, *(column[measure] for column in columns)] for measure in columns[0]]
     print(markdown_table([["", *options.sets], *rows]))
-    return 0
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import pytest
 
+from mpiseq.simulation import genome
 from mpiseq.tools.callers import CallerOptions, make_caller
 from tests.helpers.calling import (
     header_of,
@@ -28,7 +29,7 @@ def spanning(count, haplotype, cigar="100M", length=100):
 
 
 def reverse_complement(bases):
-    return bases[::-1].translate(str.maketrans("ACGT", "TGCA"))
+    return genome.reverse_complement(bases.encode()).decode()
 
 
 def pairs(name, count, first, second):

@@ -82,6 +82,14 @@ cdef inline uint32_t cigar_at(const Record* record, int index) noexcept nogil:
     return element
 
 
+cdef inline void add_element(Record* record, int64_t length, int operation) noexcept nogil:
+    """To the CIGAR of a record that is being written, unless it is empty."""
+    cdef uint32_t element = length << 4 | operation
+    if length:
+        memcpy(cigar_of(record) + 4 * record.cigar_count, &element, 4)
+        record.cigar_count += 1
+
+
 cdef inline uint8_t base_at(const uint8_t* bases, int64_t index) noexcept nogil:
     """The 4-bit code: 1, 2, 4, 8 for A, C, G, T."""
     return (bases[index >> 1] >> (0 if index & 1 else 4)) & 0xF

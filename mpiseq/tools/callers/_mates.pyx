@@ -53,13 +53,6 @@ def overlapping_mates(const uint8_t[::1] data, const int64_t[::1] offsets):
     return result
 
 
-cdef inline void add_element(Record* record, int64_t length, int operation) noexcept nogil:
-    cdef uint32_t element = length << 4 | operation
-    if length:
-        memcpy(cigar_of(record) + 4 * record.cigar_count, &element, 4)
-        record.cigar_count += 1
-
-
 cdef void clip(const Record* source, int64_t start, int64_t end, Record* record) noexcept nogil:
     """Give `record` the source's alignment between two positions. It gets no CIGAR if no base is aligned there."""
     cdef int64_t position = source.position, base = 0, length, first, stop, bases_done = 0

@@ -15,12 +15,6 @@ cdef inline int count_introns(const Record* record) noexcept nogil:
     return count
 
 
-cdef inline void add_element(Record* record, uint32_t element) noexcept nogil:
-    if element >> 4:
-        memcpy(cigar_of(record) + 4 * record.cigar_count, &element, 4)
-        record.cigar_count += 1
-
-
 cdef void write_exon(const Record* source, int first, int stop, Record* exon) noexcept nogil:
     """The source's CIGAR elements from `first` to `stop`. The other exons' bases become hard clips."""
     cdef int64_t before = 0, after = 0, skipped = 0, bases, base
@@ -41,10 +35,11 @@ cdef void write_exon(const Record* source, int first, int stop, Record* exon) no
     exon.position += skipped
     if exon.template_length > 0:  # It still says where the fragment ends.
         exon.template_length = max(0, exon.template_length - skipped)
-    add_element(exon, before << 4 | HARD_CLIP)
+    add_element(exon, before, HARD_CLIP)
     for index in range(first, stop):
-        add_element(exon, cigar_at(source, index))
-    add_element(exon, after << 4 | HARD_CLIP)
+        element = cigar_at(source, index)
+        add_element(exon, element >> 4, element & 0xF)
+    add_element(exon, after, HARD_CLIP)
     memset(bases_of(exon), 0, (exon.length + 1) // 2)
     for base in range(exon.length):
         bases_of(exon)[base // 2] |= base_at(bases_of(source), before + base) << 4 * (1 - base % 2)
