@@ -6,6 +6,8 @@ from pathlib import Path
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
+_ARENA = Path("mpiseq/tools/arena.h")
+
 
 def _beside(source: Path, pattern: str) -> list[str]:
     return sorted(map(str, source.with_name(source.stem.lstrip("_")).glob(pattern)))
@@ -19,8 +21,8 @@ extensions = [
         ".".join(source.with_suffix("").parts),
         # A folder named native beside a module named _native holds that module's C.
         [str(source), *_beside(source, "*.c")],
-        depends=_beside(source, "*.h"),
-        include_dirs=[str(source.parent)],
+        depends=[*_beside(source, "*.h"), str(_ARENA)],
+        include_dirs=[str(source.parent), str(_ARENA.parent)],
         # Only `cdef public` functions are exported: they take the place of another library's.
         define_macros=[("CYTHON_EXTERN_C", 'extern __attribute__((visibility("default")))')],
         # Fused multiply-adds would make results depend on the processor.

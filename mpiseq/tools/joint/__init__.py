@@ -1,0 +1,1 @@
+"""Joint genotyping: from the gVCFs of many samples to the lines of one VCF."""
