@@ -58,8 +58,16 @@ class DamageError(Interrupted):
     """An intermediate file is missing, or differs from what was written."""
 
 
-def cannot_resume(out: object, group: str, change: str) -> UsageError:
+class InputChanged(UsageError):
+    """Found only by reading the input again. Its arguments are OUT, the group and what has changed."""
+
+    def __str__(self) -> str:
+        return str(cannot_resume(*self.args, can_update=True))
+
+
+def cannot_resume(out: object, group: str, *changes: object, can_update: bool = False) -> UsageError:
+    update = "Add --update to redo only what that touches. Or undo" if can_update else "Undo"
     return UsageError(
-        f"cannot resume {group} in {out}: {change}. Undo the change, use another OUT, or start over with --restart, "
-        "which discards the work and outputs of all that the call names."
+        f"cannot resume {group} in {out}: {'; '.join(dict.fromkeys(map(str, changes)))}. {update} the change, "
+        "use another OUT, or start over with --restart, which discards the work and outputs of all that the call names."
     )

@@ -6,16 +6,17 @@ import json
 import os
 import time
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
+from mpiseq.engine.bases import Bases, Basis, Change, as_read, changes_in, is_revised
 from mpiseq.engine.lines import decode, encode
 from mpiseq.engine.store import blobs_in
 from mpiseq.engine.table import ResultTable, stream_and_ordinal
-from mpiseq.engine.tasks import CHUNKED, FINISHED, REVISION_OF, Finished, Key
+from mpiseq.engine.tasks import CHUNKED, CLAIMED, EARLIER, FINISHED, Finished, Key
 from mpiseq.errors import InputError, UsageError, cannot_resume
 from mpiseq.options import Settings
 from mpiseq.system import locks, traffic
@@ -34,21 +35,26 @@ SECONDS_TO_WAIT_FOR_LOCK = 2.0
 _FIRST_RELEASES_STAGES = ("align", "duplicates", "sort", "recalibrate", "call", "search", "map", "gather")
 
 
-class Basis(NamedTuple):
-    """What a stage's results rest on."""
+_Results = dict[str, dict[str, Any] | ResultTable]
 
-    settings: Settings
-    """A change in these is refused."""
-    revisions: Settings
-    """A change in these is redone."""
-    defaults: Settings
-    """For those that an earlier release did not have."""
-    of_input: Sequence[str] = ()
-    """Those settings that a repair of the input may change."""
 
-    @property
-    def stored(self) -> Settings:
-        return {**self.settings, **self.revisions}
+class Comparison(NamedTuple):
+    changes: list[Change]
+    """Under saved work."""
+    unvouched: list[str]
+    """The stages that nothing vouches for."""
+    revised: list[str]
+    """Those that an upgrade redoes."""
+
+
+class _Earlier(NamedTuple):
+    """All that was known of a finished group when it was reopened."""
+
+    results: _Results
+    retired: dict[str, int]
+    start: int
+    settings: dict[str, Settings]
+    stages: Sequence[str]
 
 
 class Ledger:
@@ -62,12 +68,15 @@ class Ledger:
         self.path = path
         self._only = only
         self._version = 0
-        self._results: dict[str, dict[str, dict[str, Any] | ResultTable]] = {}
+        self._results: dict[str, _Results] = {}
         self._retired: dict[str, dict[str, int]] = {}
         self._settings: dict[str, dict[str, Settings]] = {}
         self._stages: dict[str, Sequence[str]] = {}
         self._starts: dict[str, int] = {}
         """Each group's results lie after this offset."""
+        self._earlier: dict[str, _Earlier] = {}
+        self._kept: dict[str, Sequence[str]] = {}
+        self._claims: dict[str, dict[str, None]] = {}
         self._offset = start
         with traffic.reader(path, traffic.OUT_READ) as lines:
             lines.seek(start)
@@ -80,19 +89,73 @@ class Ledger:
     @property
     def groups(self) -> list[str]:
         """Those that have any result."""
-        return [group for group, stages in self._results.items() if any(stages.values())]
+        return [g for g, stages in self._results.items() if any(stages.values()) or g in self._earlier]
 
     def knows(self, group: str) -> bool:
         return group in self._settings
 
     def results(self, group: str, stage: str) -> Mapping[str, Any]:
         """The result of each finished task, by the task's name. Those that have left memory are read again."""
+        if stage == CLAIMED:
+            return self._claims.get(group, {})
+        if stage == EARLIER:
+            return self._earlier[group].results[FINISHED[0]][FINISHED[1]] if group in self._earlier else {}
         if stage in self._retired.get(group, ()):
             return Ledger(self.path, group, self._starts[group]).results(group, stage)
         return self._results.get(group, {}).get(stage, {})
 
     def finished(self, group: str) -> Finished | None:
         return self.results(group, FINISHED[0]).get(FINISHED[1])
+
+    def published(self, group: str) -> Finished | None:
+        """Its last complete outputs, which an update may be about to replace."""
+        return self.finished(group) or cast(Finished, self.results(group, EARLIER)) or None
+
+    def names(self, group: str) -> list[str]:
+        """Of all the files in OUT that may be its own."""
+        published = self.published(group)
+        return [*{**(published["outputs"] if published else {}), **self.results(group, CLAIMED)}]
+
+    def kept(self, group: str) -> Sequence[str]:
+        """The stages whose results a reopened group has kept. Their files went when it first finished."""
+        return self._kept.get(group, ())
+
+    def first_stage(self, group: str) -> str:
+        return self._stages[group][0]
+
+    def compare(self, group: str, bases: Bases) -> Comparison:
+        stages, stored, bases = list(bases), self._settings.get(group, {}), as_read(bases)
+        found = Comparison([], [], [])
+        for stage, basis in self._changed(group, bases).items():
+            resting = stages[stages.index(stage) :]
+            has_work = self.finished(group) or any(self._results.get(group, {}).get(s) for s in resting)
+            if not (has_work or group in self._earlier):
+                continue
+            if stage not in stored and stage in self._stages.get(group, stages):  # Its line was damaged.
+                found.unvouched.extend(resting)
+                continue
+            found.changes.extend(changes_in(stage, stored, bases))
+            if has_work and not self.finished(group) and is_revised(stage, stored, basis):
+                found.revised.extend(resting)
+        return found
+
+    def changes_since_published(self, group: str, bases: Bases) -> list[Change]:
+        if group not in self._earlier:
+            return self.compare(group, bases).changes
+        stored, bases = self._earlier[group].settings, as_read(bases)
+        return [change for stage in bases for change in changes_in(stage, stored, bases)]
+
+    def has_other_input(self, group: str, bases: Bases) -> bool:
+        stored = self._settings.get(group, {})
+        return any(
+            stored.get(stage, {}).get(name) != basis.settings[name]
+            for stage, basis in as_read(bases).items()
+            for name in basis.of_input
+        )
+
+    def _changed(self, group: str, bases: Bases) -> dict[str, Basis]:
+        stored = self._settings.get(group, {})
+        return {stage: basis for stage, basis in bases.items() if basis.stored != stored.get(stage)}
 
     def items(self, group: str | None = None) -> list[tuple[Key, Any]]:
         """Those in memory, which the results of chunks are not."""
@@ -119,15 +182,20 @@ class Ledger:
                 raise InputError(f"{self.path} was written by a later mpiseq. Upgrade, or use another OUT.")
             case {"version": version}:
                 self._version = version
+            case {"done": [group, stage, _], "result": names} if stage == CLAIMED:
+                self._claims.setdefault(group, {}).update(dict.fromkeys(names))
             case {"done": [group, stage, task], "result": result}:
                 self._keep(group, stage, task, result, size)
                 self._starts.setdefault(group, self._offset)
                 if (stage, task) == FINISHED and group != self._only:
                     self._retire(group)
             case {"discard": [group, stage, task]} if (stage, task) == FINISHED:
-                self._results.pop(group, None)  # Its intermediate files went when it finished.
-                self._retired.pop(group, None)
-                self._starts.pop(group, None)
+                self._drop_results(group)  # Its intermediate files went when it finished.
+                self._end_update(group)
+            case {"reopen": group, "keep": stages} if self.published(group):
+                self._reopen(group, stages)
+            case {"restore": group} if group in self._earlier:
+                self._restore(group)
             case {"discard": [group, stage, task]}:
                 self._drop(group, stage, task)
             case {"stage": [group, stage], "settings": settings}:
@@ -151,10 +219,42 @@ class Ledger:
         else:
             results.pop(task, None)
 
+    def _drop_results(self, group: str) -> None:
+        for by_group in self._results, self._retired, self._starts:
+            by_group.pop(group, None)
+
     def _retire(self, group: str) -> None:
         stages = self._results[group]
         with_files = [stage for stage, results in stages.items() if _has_files(results)]
-        self._retired[group] = {stage: len(stages.pop(stage)) for stage in with_files}
+        self._retired.setdefault(group, {}).update({stage: len(stages.pop(stage)) for stage in with_files})
+        self._end_update(group)
+
+    def _end_update(self, group: str) -> None:
+        for by_group in self._earlier, self._kept, self._claims:
+            by_group.pop(group, None)
+
+    def _reopen(self, group: str, keep: Sequence[str]) -> None:
+        if group not in self._earlier:
+            self._earlier[group] = _Earlier(
+                self._results[group],
+                self._retired[group],
+                self._starts[group],
+                dict(self._settings.get(group, {})),
+                self._stages.get(group, ()),
+            )
+        earlier, self._kept[group] = self._earlier[group], keep
+        self._drop_results(group)
+        self._results[group] = {s: dict(earlier.results[s]) for s in keep if s in earlier.results}
+        self._retired[group] = {s: earlier.retired[s] for s in keep if s in earlier.retired}
+        if keep:
+            self._starts[group] = earlier.start
+
+    def _restore(self, group: str) -> None:
+        earlier = self._earlier[group]
+        self._results[group], self._retired[group] = earlier.results, earlier.retired
+        self._starts[group], self._settings[group] = earlier.start, earlier.settings
+        self._stages[group] = earlier.stages
+        self._end_update(group)
 
 
 def _has_files(results: Mapping[str, Any]) -> bool:
@@ -186,14 +286,26 @@ class Checkpoint(Ledger):
 
     def record(self, key: Key, result: Any, line: bytes | None = None) -> None:
         """`line` is their `done_line`, if that has been made already."""
-        if self._version < VERSION:  # From here on, an earlier release could not read what is saved.
-            self._append({"format": _FORMAT, "version": VERSION})
+        self._raise_version()
         line = line or done_line(key, result)
         self._write(line)
         self._apply({"done": key, "result": result}, len(line))
         self._are_chunks_synced &= key.stage != CHUNKED
-        if key[1:] == FINISHED:
+        if key[1:] == FINISHED or (key.stage == CLAIMED and key.group in self._earlier):
             self.sync()
+
+    def reopen(self, group: str, keep: Sequence[str] = ()) -> None:
+        """A group that has finished once starts again, with the results that these stages then had."""
+        self._raise_version()
+        self._append({"reopen": group, "keep": list(keep)})
+
+    def restore(self, group: str) -> None:
+        """A reopened group is finished again, as it was."""
+        self._append({"restore": group})
+
+    def _raise_version(self) -> None:
+        if self._version < VERSION:  # From here on, an earlier release could not read what is saved.
+            self._append({"format": _FORMAT, "version": VERSION})
 
     def discard(self, key: Key) -> None:
         self._append({"discard": list(key)})
@@ -206,19 +318,27 @@ class Checkpoint(Ledger):
                 while some := list(islice(tasks, _DISCARDS_PER_WRITE)):
                     self._append(*({"discard": [group, stage, task]} for task in some))
 
-    def agree(self, group: str, bases: Mapping[str, Basis]) -> str | None:
-        """Store what each stage rests on, given in running order. Refuses a change under finished work.
+    def disown(self, group: str) -> None:
+        """Forget a group's outputs too."""
+        self.forget(group)
+        if self.names(group):
+            self.discard(Key(group, *FINISHED))
+
+    def agree(self, group: str, bases: Bases) -> str | None:
+        """Store what each stage rests on. Refuses a change under finished work.
 
         Returns the stage from which the group has to be redone, if an upgrade has changed one.
         """
-        unvouched, revised = self.compare(group, bases)
+        changes, unvouched, revised = self.compare(group, bases)
+        if changes:
+            raise cannot_resume(self.path.parent, group, *changes)
         self.forget(group, {*unvouched, *revised})
         self.rebase(group, bases)
         return next(iter(revised), None)
 
-    def rebase(self, group: str, bases: Mapping[str, Basis]) -> None:
+    def rebase(self, group: str, bases: Bases) -> None:
         """Store them, whatever the results rest on."""
-        changed = self._changed(group, _as_read(bases))
+        changed = self._changed(group, as_read(bases))
         self._append(
             *({"stage": [group, s], "settings": b.stored, "of": list(bases)} for s, b in changed.items())
         )
@@ -226,41 +346,10 @@ class Checkpoint(Ledger):
     def basis_digest(self, group: str) -> str:
         return hashlib.sha256(json.dumps(self._settings.get(group), sort_keys=True).encode()).hexdigest()[:16]
 
-    def _changed(self, group: str, bases: Mapping[str, Basis]) -> dict[str, Basis]:
-        stored = self._settings.get(group, {})
-        return {stage: basis for stage, basis in bases.items() if basis.stored != stored.get(stage)}
-
-    def compare(self, group: str, bases: Mapping[str, Basis]) -> tuple[list[str], list[str]]:
-        """Refuses as `agree` does. Returns the stages that nothing vouches for, and those that an upgrade redoes."""
-        stages, stored, bases = list(bases), self._settings.get(group, {}), _as_read(bases)
-        differences: list[str] = []
-        unvouched, revised = [], []
-        for stage, basis in self._changed(group, bases).items():
-            resting = stages[stages.index(stage) :]
-            if not (self.finished(group) or any(self.results(group, later) for later in resting)):
-                continue
-            if stage not in stored and stage in self._stages.get(group, stages):  # Its line was damaged.
-                unvouched += resting
-                continue
-            differences += _differences(stage, stored, bases)
-            if not self.finished(group) and _is_revised(stage, stored, basis):
-                revised += resting
-        if differences:
-            raise cannot_resume(self.path.parent, group, "; ".join(dict.fromkeys(differences)))
-        return unvouched, revised
-
-    def has_other_input(self, group: str, bases: Mapping[str, Basis]) -> bool:
-        stored = self._settings.get(group, {})
-        return any(
-            stored.get(stage, {}).get(name) != basis.settings[name]
-            for stage, basis in _as_read(bases).items()
-            for name in basis.of_input
-        )
-
     def clear(self) -> None:
         self._file.truncate(self._file.seek(0))
         self._results, self._retired, self._settings, self._stages = {}, {}, {}, {}
-        self._starts = {}
+        self._starts, self._earlier, self._kept, self._claims = {}, {}, {}, {}
         self._append({"format": _FORMAT, "version": VERSION})
 
     def sync(self) -> None:
@@ -296,32 +385,6 @@ class Checkpoint(Ledger):
         is_due = time.monotonic() - self._last_sync > _SECONDS_BETWEEN_SYNCS
         if is_due and (self._syncing is None or self._syncing.done()):
             self._begin_sync()
-
-
-def _as_read(bases: Mapping[str, Basis]) -> dict[str, Basis]:
-    return {stage: Basis(*json.loads(json.dumps(basis))) for stage, basis in bases.items()}
-
-
-def _as_it_was(stage: str, stored: Mapping[str, Settings], basis: Basis) -> Settings:
-    """A setting may have been another stage's, or have been added since."""
-    elsewhere = {name: value for settings in stored.values() for name, value in settings.items()}
-    return {**dict.fromkeys(basis.revisions, 1), **basis.defaults, **elsewhere, **stored.get(stage, {})}
-
-
-def _differences(stage: str, stored: Mapping[str, Settings], bases: Mapping[str, Basis]) -> Iterator[str]:
-    basis = bases[stage]
-    was, kept = _as_it_was(stage, stored, basis), {name for other in bases.values() for name in other.stored}
-    # Of a new stage, only the options are known to have had a value. One that has gone counts if it was on.
-    names = [*(basis.settings if stage in stored else basis.defaults)]
-    names += [name for name, value in stored.get(stage, {}).items() if value and name not in kept]
-    for name in names:
-        is_revision = name in basis.revisions or name.startswith(REVISION_OF)
-        if not is_revision and was.get(name) != (now := basis.settings.get(name)):
-            yield f"{name} was {json.dumps(was.get(name))} and is now {json.dumps(now)}"
-
-
-def _is_revised(stage: str, stored: Mapping[str, Settings], basis: Basis) -> bool:
-    return stage not in stored or not basis.revisions.items() <= _as_it_was(stage, stored, basis).items()
 
 
 def done_line(key: Key, result: Any) -> bytes:

@@ -9,7 +9,8 @@ from itertools import chain, cycle
 from pathlib import Path
 from typing import Any
 
-from mpiseq.engine.checkpoint import Basis, Checkpoint, Ledger
+from mpiseq.engine.bases import Basis
+from mpiseq.engine.checkpoint import Checkpoint, Ledger
 from mpiseq.engine.dispatch import Policy
 from mpiseq.engine.job import Job
 from mpiseq.engine.lines import SavedLines
@@ -20,7 +21,7 @@ from mpiseq.engine.store import blobs_in
 from mpiseq.engine.table import ResultTable
 from mpiseq.engine.tasks import CHUNKED, Endings, Key, Outcome, Stream, Task
 from mpiseq.engine.world import ROOT
-from mpiseq.errors import InputError, MpiseqError, ToolError
+from mpiseq.errors import InputChanged, InputError, MpiseqError, ToolError
 from mpiseq.system import accounts
 
 BAD_INPUT = ("failure", "bad input")
@@ -64,7 +65,7 @@ def bases_of(stages: Sequence[Stage[Any]]) -> Callable[[str, Results], dict[str,
 
 def checks_of(ledger: Ledger, group: str, cores: int) -> Iterator[Task]:
     """Each has some of the group's results that name files, by task."""
-    if isinstance(table := ledger.results(group, CHUNKED), ResultTable):
+    if CHUNKED not in ledger.kept(group) and isinstance(table := ledger.results(group, CHUNKED), ResultTable):
         lines, step = table.lines(), min(1 + len(table) // cores, _MOST_CHUNKS_PER_CHECK)
         for start in range(0, len(lines), step):
             some = lines[start : start + step]
@@ -84,6 +85,8 @@ class Driver:
         """Those that may fail while the others go on."""
         self.failures: dict[str, MpiseqError] = {}
         """On the root."""
+        self.outdated: dict[str, str] | None = None
+        """On the root of an update: the groups that wait to be redone since their input proved to differ, and how."""
         self.endings: Callable[[], Endings] = self._endings_of_groups
         """On the root."""
         self._stage: str | None = None
@@ -108,9 +111,8 @@ class Driver:
         return self.job.world.broadcast(lambda: self._pending(groups))
 
     def _pending(self, groups: Sequence[str], finished_too: bool = False) -> list[str]:
-        return [
-            g for g in groups if g not in self.failures and (finished_too or not self.checkpoint.finished(g))
-        ]
+        going_on = (g for g in groups if g not in self.failures and g not in (self.outdated or ()))
+        return [g for g in going_on if finished_too or not self.checkpoint.finished(g)]
 
     def run(self, stages: Iterable[Stage[Any]], groups: Sequence[str]) -> None:
         """All ranks call this together. The root's `groups` count."""
@@ -242,7 +244,9 @@ class Driver:
 
     @accounts.charged_to(accounts.SERIAL)
     def _save(self, outcome: Outcome) -> None:
-        if outcome.error:
+        if isinstance(outcome.error, InputChanged) and self.outdated is not None:
+            self.outdated.setdefault(outcome.key.group, outcome.error.args[-1])
+        elif outcome.error:
             self._note_bad_input(outcome.key.group, outcome.error)
             self.fail(outcome.key.group, outcome.error)
         else:

@@ -6,7 +6,7 @@ creates, sizes and renames files, and all write with O_DSYNC, which is never wid
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -16,8 +16,10 @@ from mpiseq.arrays import cut_by_size, equal_runs
 from mpiseq.engine.outputs import JoinedFile, JoinedIndex, Outputs
 from mpiseq.engine.stage import Pipeline, QueuedStage, Results
 from mpiseq.engine.store import Blob, is_in_place, open_shared
-from mpiseq.engine.tasks import FINISHED, Finished, Key, Outcome, Task
+from mpiseq.engine.tasks import CLAIMED, EARLIER, FINISHED, Finished, Key, Outcome, Task
+from mpiseq.errors import InputError
 from mpiseq.system import accounts, folders
+from mpiseq.system.checks import listed
 from mpiseq.system.files import partial_path, sync_folder
 
 _MOST_BYTES_PER_TASK = 256 << 20
@@ -46,6 +48,28 @@ def _give_name(source: Path, path: Path) -> None:
         shutil.move(source, path)
 
 
+def _own_names(results: Results) -> set[str]:
+    return {*results[EARLIER].get("outputs", ()), *results[CLAIMED]}
+
+
+def _publish(out: Path, outputs: Outputs) -> None:
+    """A new file comes after its index. One that replaces another comes before it, once the old index has gone."""
+    names = dict.fromkeys(outputs.names)
+    for file in outputs.joined:
+        if file.indexed_by and (out / file.name).exists():
+            (out / file.indexed_by.name).unlink(missing_ok=True)
+            names[file.indexed_by.name] = names.pop(file.indexed_by.name)
+    for name in names:
+        partial_path(out / name).replace(out / name)
+        partial_path(out / name).unlink(missing_ok=True)  # It stays if both were names of one file.
+
+
+def _remove(out: Path, names: Iterable[str]) -> None:
+    for name in sorted(names, reverse=True):  # An index goes before its file.
+        (out / name).unlink(missing_ok=True)
+        partial_path(out / name).unlink(missing_ok=True)
+
+
 class Gather(QueuedStage[Pipeline]):
     name, unit = FINISHED[0], "bytes"
     saves_tasks = runs_tools = False
@@ -54,10 +78,13 @@ class Gather(QueuedStage[Pipeline]):
         super().__init__(pipeline)
         self._outputs: dict[str, Outputs] = {}
 
-    def plan(self, group: str, results: Results) -> Iterator[Task]:
+    def plan(self, group: str, results: Results) -> Iterator[Task | Outcome]:
         outputs = self._outputs[group] = Outputs(group)
         for part in self.pipeline.parts:
             part.describe(outputs, results)
+        if results[EARLIER]:
+            self._refuse_strangers(outputs, results)
+        yield Outcome(Key(group, CLAIMED, "names"), outputs.names)
         grown = {file.name: self._grown_file(file) for file in outputs.joined}
         sizes = {file.name: file.size for file in outputs.joined}
         for name in outputs.names:
@@ -75,6 +102,14 @@ class Gather(QueuedStage[Pipeline]):
         for file in outputs.joined:
             yield from self._lay_out(group, file, has_grown=bool(grown[file.name]))
             yield from self._plan_checks(group, file) if grown[file.name] else ()
+
+    def _refuse_strangers(self, outputs: Outputs, results: Results) -> None:
+        """An update may give a group a new name, which somebody has taken in the meantime."""
+        for name in sorted(set(outputs.names) - _own_names(results)):
+            if (path := self.job.out / name).exists():
+                raise InputError(
+                    f"{path} is in the way of a new output. Move it away, and run the same command."
+                )
 
     def _grown_file(self, file: JoinedFile) -> Blob | None:
         """A blob of the one that has its pieces in place. None has, if the header is of another size now."""
@@ -162,9 +197,16 @@ class Gather(QueuedStage[Pipeline]):
         # htslib warns of an index that is older than its file. This also brings NFS's sizes up to date.
         for name in reversed(outputs.names):
             os.utime(partial_path(out / name))
-        for name in outputs.names:
-            partial_path(out / name).replace(out / name)
-            partial_path(out / name).unlink(missing_ok=True)  # It stays if both were names of one file.
+        current = [*outputs.present, *outputs.names]
+        stale = _own_names(results) - {*current}
+        # Such as a .bai, where there is now a .csi.
+        _remove(out, {name for name in stale if name.rpartition(".")[0] in outputs.names})
+        _publish(out, outputs)
+        if gone := sorted(name for name in stale if (out / name).exists()):
+            self.job.progress.say(f"Removing what is no longer an output of {group}: {listed(gone)}.")
+        _remove(out, stale)
         sync_folder(out)
-        sizes = {name: (out / name).stat().st_size for name in [*outputs.present, *outputs.names]}
-        yield Outcome(Key(group, *FINISHED), Finished(outputs=sizes, summary=outputs.summary))
+        finished = Finished(outputs={n: (out / n).stat().st_size for n in current}, summary=outputs.summary)
+        if outputs.notes:
+            finished["notes"] = outputs.notes
+        yield Outcome(Key(group, *FINISHED), finished)

@@ -48,6 +48,8 @@ class Outputs:
     joined: list[JoinedFile] = field(default_factory=list)
     present: list[str] = field(default_factory=list)
     """Those that are in OUT already."""
+    notes: dict[str, Any] = field(default_factory=dict)
+    """For a later update."""
 
     @property
     def names(self) -> list[str]:

@@ -19,11 +19,20 @@ class Key(NamedTuple):
 REVISION_OF = "the revision of "
 FINISHED = ("gather", "outputs")
 """The stage and task that end a group."""
+CLAIMED = "claim"
+"""The stage whose tasks are the names that an unfinished group may have given to files in OUT."""
+EARLIER = "earlier"
+"""The stage whose results are the fields of `Finished`, for a group that has been reopened."""
 CHUNKED = "align"
 """The stage whose tasks, named STREAM.ORDINAL, are so many that the root keeps no object for each."""
 
 
-class Finished(TypedDict):
+class _Notes(TypedDict, total=False):
+    notes: dict[str, Any]
+    """What an update could not find out from the outputs."""
+
+
+class Finished(_Notes):
     outputs: dict[str, int]
     """The size of each file in OUT."""
     summary: dict[str, Any]

@@ -1,18 +1,19 @@
-"""Opening OUT: comparing a job with what is there, and starting over when asked."""
+"""Opening OUT: comparing a job with what is there, and updating or starting over when asked."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from mpiseq.engine.checkpoint import Basis, Checkpoint, Ledger
+from mpiseq.engine.bases import Bases
+from mpiseq.engine.checkpoint import Checkpoint, Ledger
 from mpiseq.engine.driver import BAD_INPUT, Driver, bases_of
 from mpiseq.engine.job import Job
 from mpiseq.engine.stage import Pipeline
-from mpiseq.engine.tasks import Key
-from mpiseq.errors import InputError, UsageError
+from mpiseq.engine.tasks import CLAIMED, Key
+from mpiseq.errors import InputError, UsageError, cannot_resume
+from mpiseq.pipelines.updating import Course, FindReuse, UpdateOptions, course_of
 from mpiseq.report import run_json
-from mpiseq.report.summary import INDEX_SUFFIXES
 from mpiseq.system import launch
 from mpiseq.system.checks import listed
 from mpiseq.system.files import partial_path
@@ -31,37 +32,50 @@ def open_out(
     groups: Sequence[str],
     possible_names: Names,
     inputs: Iterable[Path] = (),
+    find_reuse: FindReuse | None = None,
 ) -> None:
     """Every rank calls this. `inputs` are the files that the job reads besides those of its options."""
     job, driver.groups = driver.job, groups
     if not job.world.is_root:
         return
     _check_names(groups, possible_names)
-    found = _look_at_groups(
-        driver, pipeline, possible_names
-    )  # Whatever refuses the call comes before any change.
+    inputs = [*pipeline.chosen.input_files, *inputs]
+    # Whatever refuses the call comes before any change.
+    found = _look_at_groups(driver, pipeline, possible_names, inputs, find_reuse)
     if is_to_restart(driver):
-        _start_over(driver, list(found), [*pipeline.chosen.input_files, *inputs], possible_names)
-    if driver.failures or not _is_complete(driver):
+        _start_over(driver, list(found), inputs, possible_names)
+    if driver.failures or any(course.is_news for _, course in found.values()) or not _is_complete(driver):
         begin_work(job)
-    for group, bases in found.items():
-        _adopt(driver, group, bases)
+    if pipeline.chosen[UpdateOptions].update:
+        driver.outdated = {}
+        _announce(driver, {group: course for group, (_, course) in found.items()})
+    for group, (bases, course) in found.items():
+        _adopt(driver, group, bases, course)
 
 
-def _look_at_groups(driver: Driver, pipeline: Pipeline, possible_names: Names) -> dict[str, dict[str, Basis]]:
+def _look_at_groups(
+    driver: Driver,
+    pipeline: Pipeline,
+    possible_names: Names,
+    inputs: Sequence[Path],
+    find_reuse: FindReuse | None,
+) -> dict[str, tuple[Bases, Course]]:
     """What the results rest on, for those groups whose input is there. That may have to wait for a server."""
     job, checkpoint, restarts = driver.job, driver.checkpoint, is_to_restart(driver)
     bases_for, found = job.threads.run(partial(bases_of, pipeline.stages)), {}
+    first, read = pipeline.stages[0], job.threads.run(lambda: {path.resolve() for path in inputs})
 
-    def look_at(group: str) -> dict[str, Basis]:
+    def look_at(group: str) -> tuple[Bases, Course]:
         bases = bases_for(group, driver.results(group))
+        course = Course() if restarts else course_of(job.out, checkpoint, group, bases, find_reuse)
         starts_over = restarts or _is_repaired(checkpoint, group, bases)
-        if starts_over or lost_outputs(job.out, checkpoint, group):
-            pipeline.stages[0].check_input(group)
         if not starts_over:
             refuse_unknown_outputs(job.out, checkpoint, group, possible_names)
-            checkpoint.compare(group, bases)
-        return bases
+        if course.changes and not starts_over:
+            _allow_update(driver, pipeline, group, course, read)
+        if starts_over or first.name in course.redone:
+            first.check_input(group)
+        return bases, course
 
     for group in driver.groups:
         try:
@@ -74,11 +88,56 @@ def _look_at_groups(driver: Driver, pipeline: Pipeline, possible_names: Names) -
     return found
 
 
-def _is_complete(driver: Driver) -> bool:
+def _allow_update(driver: Driver, pipeline: Pipeline, group: str, course: Course, read: set[Path]) -> None:
+    """Or refuse the changes. The outputs of another kind of job are never updated, nor is an input."""
     out, checkpoint = driver.job.out, driver.checkpoint
-    return set(driver.groups) <= run_json.samples_if_complete(out) and all(
-        checkpoint.finished(group) and not lost_outputs(out, checkpoint, group) for group in driver.groups
-    )
+    if own := read & {(out / name).resolve() for name in checkpoint.names(group)}:
+        raise UsageError(
+            f"this job reads {min(own)}, which is an output of {group} in {out}. Use another OUT."
+        )
+    can_update = UpdateOptions in pipeline.chosen and checkpoint.first_stage(group) == pipeline.stages[0].name
+    if not (can_update and pipeline.chosen[UpdateOptions].update):
+        raise cannot_resume(out, group, *course.changes, can_update=can_update)
+
+
+def _announce(driver: Driver, courses: Mapping[str, Course]) -> None:
+    checkpoint, say = driver.checkpoint, driver.job.progress.say
+    others: dict[str, list[str]] = {"New": [], "Resuming": [], "Unchanged": []}
+    for group, course in courses.items():
+        if course.changes:
+            say(f"Updating {group}, {course.how}: {course.why}.")
+        elif not course.reopens:
+            kind = (
+                "Unchanged"
+                if checkpoint.finished(group)
+                else "Resuming"
+                if checkpoint.knows(group)
+                else "New"
+            )
+            others[kind].append(group)
+    for kind, groups in others.items():
+        if groups:
+            say(f"{kind}: {listed(groups)}.")
+
+
+def reopen_outdated(driver: Driver) -> list[str]:
+    """On the root: the groups whose input has turned out to differ start again. Returns them."""
+    checkpoint, outdated = driver.checkpoint, dict(driver.outdated or {})
+    driver.outdated = None
+    for group, change in outdated.items():
+        begin_work(driver.job)
+        driver.job.progress.say(f"Updating {group}, from the start: {change}.")
+        if checkpoint.published(group):
+            checkpoint.reopen(group)
+            # No setting shows the change, so only this keeps the outputs from being restored.
+            checkpoint.record(Key(group, CLAIMED, "names"), checkpoint.names(group))
+        _forget(driver, group)
+    return list(outdated)
+
+
+def _is_complete(driver: Driver) -> bool:
+    is_listed = set(driver.groups) <= run_json.samples_if_complete(driver.job.out)
+    return is_listed and all(map(driver.checkpoint.finished, driver.groups))
 
 
 def begin_work(job: Job) -> None:
@@ -120,28 +179,11 @@ def unknown_output(path: Path) -> UsageError:
     )
 
 
-def changed_output(path: Path) -> UsageError:
-    return UsageError(f"{path} has changed since it was written. Move it away, and it will be made again.")
-
-
 def refuse_unknown_outputs(out: Path, ledger: Ledger | None, group: str, possible_names: Names) -> None:
     if not (ledger and ledger.knows(group)):
         for name in possible_names(group):
             if (out / name).exists():
                 raise unknown_output(out / name)
-
-
-def lost_outputs(out: Path, ledger: Ledger, group: str) -> list[str]:
-    """The outputs that a finished group lacks. Refuses one that was changed, except an index."""
-    record = ledger.finished(group)
-    lost = []
-    for name, size in record["outputs"].items() if record else []:
-        path = out / name
-        if not path.exists():
-            lost.append(name)
-        elif path.stat().st_size != size and path.suffix not in INDEX_SUFFIXES:
-            raise changed_output(path)
-    return lost
 
 
 def _check_names(groups: Sequence[str], possible_names: Names) -> None:
@@ -154,16 +196,32 @@ def _check_names(groups: Sequence[str], possible_names: Names) -> None:
                 )
 
 
-def _is_repaired(checkpoint: Checkpoint, group: str, bases: Mapping[str, Basis]) -> bool:
+def _is_repaired(checkpoint: Checkpoint, group: str, bases: Bases) -> bool:
     has_failed = checkpoint.results(group, BAD_INPUT[0]) and not checkpoint.finished(group)
-    return bool(has_failed) and checkpoint.has_other_input(group, bases)
+    return bool(has_failed) and not checkpoint.kept(group) and checkpoint.has_other_input(group, bases)
 
 
-def _adopt(driver: Driver, group: str, bases: Mapping[str, Basis]) -> None:
+def _adopt(driver: Driver, group: str, bases: Bases, course: Course) -> None:
     job, checkpoint = driver.job, driver.checkpoint
-    if _is_repaired(checkpoint, group, bases):
+    if course.lost and not course.changes:
+        source = f" from {course.reuse.output}" if course.reuse else ""
+        job.progress.warn(f"{course.lost[0]} is missing from {job.out}; redoing {group}{source}.")
+    if course.restores:
+        checkpoint.restore(group)
+    elif course.reopens:
+        checkpoint.reopen(group, course.reuse.stages if course.reuse else ())
+        _remove_work(driver, group)
+        checkpoint.rebase(group, bases)
+    elif _is_repaired(checkpoint, group, bases):
         job.progress.say(f"{group} failed on its input, which has changed since; starting it over.")
         _forget(driver, group)
+        checkpoint.rebase(group, bases)
+    elif course.redone:
+        found = checkpoint.compare(group, bases)
+        if next(iter(bases)) in (redone := {*course.redone, *found.unvouched, *found.revised}):
+            _forget(driver, group)
+        checkpoint.forget(group, redone)
+        checkpoint.rebase(group, bases)
     if revised := checkpoint.agree(group, bases):
         job.progress.say(f"An upgrade has changed the {revised} stage; redoing {group} from there.")
         if revised == next(iter(bases)):
@@ -172,13 +230,14 @@ def _adopt(driver: Driver, group: str, bases: Mapping[str, Basis]) -> None:
         None in checkpoint.results(group, BAD_INPUT[0]).values()
     ):  # The first release marked even a slip, for good.
         checkpoint.forget(group, [BAD_INPUT[0]])
-    if lost := lost_outputs(job.out, checkpoint, group):
-        job.progress.warn(f"{lost[0]} is missing from {job.out}; redoing {group}.")
-        _forget(driver, group)
 
 
 def _forget(driver: Driver, group: str) -> None:
     driver.checkpoint.forget(group)
+    _remove_work(driver, group)
+
+
+def _remove_work(driver: Driver, group: str) -> None:
     driver.job.threads.run(partial(driver.job.store.remove_group, group))
 
 
@@ -186,18 +245,18 @@ def _start_over(driver: Driver, given: Sequence[str], inputs: Sequence[Path], po
     job, checkpoint = driver.job, driver.checkpoint
 
     def names_of(group: str) -> list[str]:
-        made = checkpoint.finished(group)
-        return [*(made["outputs"] if made else []), *possible_names(group)]
+        return [*checkpoint.names(group), *possible_names(group)]
 
     saved, named = checkpoint.groups, set(given)
     others = [group for group in saved if group not in named and "/" not in group]
-    theirs = {name for group in others if (made := checkpoint.finished(group)) for name in made["outputs"]}
+    theirs = {name for group in others for name in checkpoint.names(group)}
     own = {group: [name for name in dict.fromkeys(names_of(group)) if name not in theirs] for group in given}
     remove_outputs(job, own, inputs)
     if unfinished := [group for group in saved if group in named and not checkpoint.finished(group)]:
         job.progress.say(f"--restart removed the saved work of {listed(unfinished)}.")
     for group in {*saved, *given} - {*others}:
-        _forget(driver, group)
+        checkpoint.disown(group)
+        _remove_work(driver, group)
     if others:
         job.progress.say(f"--restart left alone what the call does not name: {listed(others)}.")
     else:

@@ -12,11 +12,13 @@ from mpiseq.engine.options import OutOptions
 from mpiseq.engine.stage import kinds_of_options
 from mpiseq.errors import UsageError
 from mpiseq.pipelines.reads.pipeline import INPUT_OPTIONS, SORTED, UNSORTED, run_stages
+from mpiseq.pipelines.updating import UpdateOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_options(parser, OutOptions, *INPUT_OPTIONS, *kinds_of_options([*SORTED, *UNSORTED]))
     jobs.add_job_arguments(parser)
+    add_options(parser, UpdateOptions)
 
 
 def check(arguments: argparse.Namespace) -> None:

@@ -12,6 +12,7 @@ from mpiseq.engine.options import OutOptions
 from mpiseq.engine.stage import kinds_of_options
 from mpiseq.pipelines.reads.pipeline import GERMLINE, INPUT_OPTIONS, run_stages
 from mpiseq.pipelines.reads.scope import ScopeOptions
+from mpiseq.pipelines.updating import UpdateOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--dry-run", action="store_true", help="only print the samples, index, memory, disk and modelled time"
     )
     jobs.add_job_arguments(parser)
+    add_options(parser, UpdateOptions)
 
 
 def main(arguments: argparse.Namespace) -> int:

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from mpiseq.engine import checkpoint
-from mpiseq.engine.checkpoint import Basis
+from mpiseq.engine.bases import Basis
 from mpiseq.engine.driver import Driver, bases_of
 from mpiseq.engine.stage import Pipeline, Stages
 from mpiseq.engine.tasks import Endings, Key
 from mpiseq.errors import InputError, MpiseqError, UsageError, cannot_resume
 from mpiseq.options import Chosen
-from mpiseq.pipelines import closing, resume, transfer
+from mpiseq.pipelines import closing, resume, transfer, updating
 from mpiseq.pipelines.map.command import GROUP, File, Made, RunCommand
 from mpiseq.pipelines.transfer import ResultOptions
 from mpiseq.report import run_json
@@ -155,7 +155,7 @@ def _is_done(out: Path, file: File, made: Made | None, claimed: set[str]) -> boo
     if not made:
         return False
     if path.stat().st_size != made["size"]:
-        raise resume.changed_output(path)
+        raise updating.changed_output(path)
     is_same = made["input_version"] == [file.size, file.version]
     if not is_same and made["input"] != str(file.source):
         raise UsageError(

@@ -71,6 +71,9 @@ def run_stages(stages: Stages, chosen: Chosen, driver: Driver) -> None:
         driver.run(pipeline.stages[:1], samples)
         pipeline.shuffle.close()
         driver.free(driver.finished(samples))
+    if outdated := job.on_root(lambda: resume.reopen_outdated(driver)):
+        job.on_root(lambda: list(map(pipeline.stage(Align).check_second_reading, outdated)))
+        _finish(driver, pipeline, set(outdated))
     is_complete = job.world.is_root and not driver.failures
     if is_complete:
         driver.checkpoint.forget(known_sites.GROUP)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mpiseq.engine.checkpoint import Ledger
 from mpiseq.engine.driver import SavedResults
-from mpiseq.pipelines import resume
+from mpiseq.pipelines import resume, updating
 from mpiseq.pipelines.reads import chunks
 from mpiseq.pipelines.reads.pipeline import possible_names
 from mpiseq.pipelines.reads.stages.call import Call
@@ -27,7 +27,7 @@ class Standing:
 def standing_of(out: Path, ledger: Ledger | None, sample: str, lanes: int, bases: float | None) -> Standing:
     """Refuses outputs that the job would refuse."""
     resume.refuse_unknown_outputs(out, ledger, sample, possible_names)
-    if not ledger or resume.lost_outputs(out, ledger, sample):
+    if not ledger or updating.lost_outputs(out, ledger, sample):
         return Standing(bases)
     if finished := ledger.finished(sample):
         return Standing(finished["summary"]["counts"]["bases"], is_finished=True)

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from mpiseq.engine.attempts import untimed
 from mpiseq.engine.outputs import Outputs
 from mpiseq.engine.stage import QueuedStage, Results
 from mpiseq.engine.tasks import FINISHED, Key, Outcome, Stream, Task
-from mpiseq.errors import InputError, Stopped, cannot_resume
+from mpiseq.errors import InputChanged, InputError, Stopped
 from mpiseq.formats.fastq.checks import check_start, warnings_of_empty_lanes
 from mpiseq.formats.fastq.cutting import NoReads
 from mpiseq.formats.fastq.files import file_sizes, is_gone, lane_names, lane_stamp
@@ -102,6 +103,14 @@ class Align(MakeChunks, QueuedStage[ReadsPipeline]):
     def check_input(self, group: str) -> None:
         check_start(self.pipeline.samples[group], self.aligner.chunk_bases, self.options.quality_offset)
 
+    def check_second_reading(self, group: str) -> None:
+        for pipe in chain.from_iterable(map(pipes_of, self.pipeline.samples[group].lanes)):
+            if pipe.exists():
+                raise Stopped(
+                    f"the pipe {pipe} cannot be read a second time. The same command goes on with the update, "
+                    "if the pipe is fed from its start."
+                )
+
     def stamp(self, lane: Lane) -> list[Any]:
         """What has none, such as a pipe, is taken to be the same within one command only."""
         return lane_stamp(lane) or [launch.command_name()]
@@ -129,8 +138,7 @@ class Align(MakeChunks, QueuedStage[ReadsPipeline]):
                 yield from self.stream(source, results)
 
     def stream(self, source: LaneToRead, results: Results) -> Iterator[Stream | Outcome]:
-        pipes = [file for file in source.lane.files if isinstance(file, Path) and not file.is_file()]
-        if pipes:
+        if pipes := pipes_of(source.lane):
             opened = source.key._replace(stage="pipe")
             if results[opened.stage].get(opened.task) == source.stamp and launch.is_relaunch():
                 raise Stopped(
@@ -175,6 +183,7 @@ class Align(MakeChunks, QueuedStage[ReadsPipeline]):
             yield
         if self._index and self.pipeline.is_last_window:
             self._index.close()
+            self._index = None
 
     def run(self, task: ChunkToAlign) -> AlignedChunk | None:
         if (loaded := task.load()) is None:
@@ -187,6 +196,10 @@ class Align(MakeChunks, QueuedStage[ReadsPipeline]):
 
     def count(self, outcome: Outcome) -> int:
         return int(outcome.result["counts"]["reads"])
+
+
+def pipes_of(lane: Lane) -> list[Path]:
+    return [file for file in lane.files if isinstance(file, Path) and not file.is_file()]
 
 
 def archived_lanes(lanes: Sequence[Lane], results: Results) -> dict[int, list[int | None]]:
@@ -229,9 +242,9 @@ def _stream(
     lane = source.lane
     count = records = reads = 0
 
-    def changed() -> Exception:
+    def changed() -> InputChanged:
         files = " and ".join(map(str, lane.files))
-        return cannot_resume(out, source.sample, f"the reads in {files} have changed after record {records}")
+        return InputChanged(out, source.sample, f"the reads in {files} have changed after record {records}")
 
     def task_or_outcome(key: Key, chunk: AnyChunk, weight: int) -> Task | Outcome:
         if isinstance(chunk, ScatteredChunk):
@@ -257,11 +270,12 @@ def _stream(
             reads += chunk.templates * (1 + lane.paired)
     except NoReads:
         pass  # Once all its lanes are read, the stage judges the sample.
-    except InputError as error:
+    except (InputError, InputChanged) as error:
         yield Outcome(source.key, error=error)
         return
     if count <= max(source.checksums, default=-1):
-        raise changed()
+        yield Outcome(source.key, error=changed())
+        return
     yield Outcome(
         source.key, StreamedLane(stamp=source.stamp, files=lane_names(lane), chunks=count, reads=reads)
     )

@@ -11,7 +11,7 @@ from isal.isal_zlib import crc32
 
 from mpiseq.engine.stage import Results
 from mpiseq.engine.tasks import Outcome, Stream, Task
-from mpiseq.errors import InputError, cannot_resume
+from mpiseq.errors import InputChanged, InputError
 from mpiseq.formats.fastq.reads import Reads
 from mpiseq.formats.fastq.split import ChunkFile
 from mpiseq.formats.sheet.samples import Lane
@@ -31,7 +31,7 @@ class _StoredChunk(ChunkToAlign):
         reads = self.file.read(self.paired)
         checksum = crc32(reads.text.data)
         if self.aligned_checksum not in (None, checksum):
-            raise cannot_resume(self.out, self.key.group, f"the reads in {self.file.location} have changed")
+            raise InputChanged(self.out, self.key.group, f"the reads in {self.file.location} have changed")
         return (reads, checksum) if self.aligned_checksum is None else None
 
 
@@ -73,7 +73,7 @@ class AlignSplit(Align):
                 if not split.has_chunk(place, ordinal):
                     break
                 if ordinal == source.chunks:
-                    raise cannot_resume(out, source.sample, f"the split in {split} now has more chunks")
+                    raise InputChanged(out, source.sample, f"the split in {split} now has more chunks")
                 file = ChunkFile(split.folder, split.manifest.id, place, ordinal)
                 chunk = _StoredChunk(
                     source.chunk_key(ordinal),
@@ -84,12 +84,14 @@ class AlignSplit(Align):
                     out,
                 )
                 yield Task(chunk.key, chunk)
-        except InputError as error:
+        except (InputError, InputChanged) as error:
             yield Outcome(source.key, error=error)
             return
         listed = split.manifest.lanes[place]
         if listed.chunks <= max(source.checksums, default=-1):
-            raise cannot_resume(out, source.sample, f"the split in {split} now has fewer chunks")
+            change = f"the split in {split} now has fewer chunks"
+            yield Outcome(source.key, error=InputChanged(out, source.sample, change))
+            return
         yield Outcome(
             source.key, StreamedLane(stamp=source.stamp, files=[], chunks=listed.chunks, reads=listed.reads)
         )

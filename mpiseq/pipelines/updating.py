@@ -1,0 +1,102 @@
+"""What a change, or the loss of an output, means for a group. Nothing is written here."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from mpiseq.engine.bases import Bases, Change
+from mpiseq.engine.checkpoint import Ledger
+from mpiseq.engine.options import FAILURES, JobOptions
+from mpiseq.engine.tasks import CLAIMED, Finished
+from mpiseq.errors import UsageError
+from mpiseq.options import Chosen, Options, option
+from mpiseq.report.summary import INDEX_SUFFIXES
+
+
+@dataclass(frozen=True)
+class UpdateOptions(Options):
+    heading, section = FAILURES, None
+    update: bool = option("--update", default=False, help="redo what a change of input or options touches")
+
+    def check(self, chosen: Chosen) -> None:
+        if self.update and chosen[JobOptions].restart:
+            raise UsageError("--update keeps what it can, and --restart discards it all. Give one of them.")
+
+
+class Reuse(NamedTuple):
+    """How a finished group is redone from one of its own outputs."""
+
+    output: str
+    stages: Sequence[str]
+    """Those whose results stay."""
+
+
+FindReuse = Callable[[str, Finished, Sequence[Change], Sequence[str]], Reuse | None]
+"""From a group, its outputs, what has changed since they were made, and those that are lost."""
+
+
+@dataclass(frozen=True)
+class Course:
+    """The way from what a group has saved to what the call asks for. By default, it goes on as it is."""
+
+    changes: Sequence[Change] = ()
+    """Under its saved work or its outputs."""
+    lost: Sequence[str] = ()
+    restores: bool = False
+    """An update is called off, since the outputs from before it are the right ones."""
+    reopens: bool = False
+    """It starts again, while its outputs stay until they are replaced."""
+    reuse: Reuse | None = None
+    redone: Sequence[str] = ()
+    """The stages whose work goes."""
+
+    @property
+    def is_news(self) -> bool:
+        return bool(self.changes) or self.reopens
+
+    @property
+    def how(self) -> str:
+        if self.restores:
+            return "keeping its earlier outputs"
+        if self.reuse:
+            return f"from {self.reuse.output}, which stays"
+        return "from the start" if self.reopens else f"from the {self.redone[0]} stage"
+
+    @property
+    def why(self) -> str:
+        missing = [f"{name} is missing" for name in self.lost[:1]]
+        return "; ".join(dict.fromkeys([*(change.in_brief for change in self.changes), *missing]))
+
+
+def course_of(out: Path, ledger: Ledger, group: str, bases: Bases, find_reuse: FindReuse | None) -> Course:
+    comparison, stages = ledger.compare(group, bases), list(bases)
+    changes = comparison.changes
+    if published := ledger.published(group):
+        since, lost = ledger.changes_since_published(group, bases), lost_outputs(out, ledger, group)
+        # These may be of either generation, if a launch was lost as it renamed them.
+        unusable = [*lost, *ledger.results(group, CLAIMED)]
+        if not since and not unusable:
+            return Course(changes, restores=not ledger.finished(group))
+        reuse = find_reuse(group, published, since, unusable) if find_reuse else None
+        is_under_way = not ledger.finished(group) and bool(reuse) == bool(ledger.kept(group))
+        if not is_under_way or (reuse and any(comparison)):
+            return Course(changes, lost, reopens=True, reuse=reuse, redone=() if reuse else stages)
+    return Course(changes, redone=stages[stages.index(changes[0].stage) :] if changes else ())
+
+
+def lost_outputs(out: Path, ledger: Ledger, group: str) -> list[str]:
+    """The outputs that a group had, and lacks. Refuses one that was changed, except an index."""
+    record, claimed = ledger.published(group), ledger.results(group, CLAIMED)
+    lost = []
+    for name, size in record["outputs"].items() if record else []:
+        path = out / name
+        if not path.exists():
+            lost.append(name)
+        elif path.stat().st_size != size and path.suffix not in INDEX_SUFFIXES and name not in claimed:
+            raise changed_output(path)
+    return lost
+
+
+def changed_output(path: Path) -> UsageError:
+    return UsageError(f"{path} has changed since it was written. Move it away, and it will be made again.")
