@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from mpiseq.engine.checkpoint import FILE_NAME, Ledger
 from mpiseq.engine.driver import SavedResults
+from mpiseq.engine.monitoring.progress import Progress
 from mpiseq.errors import ResourceError
 from mpiseq.formats.contigs import Contig
 from mpiseq.formats.fastq.checks import check_start
@@ -99,7 +101,7 @@ def _samples(
         split = Split(reads.chunks, patience=0)
         samples, bases = split_samples(split, arguments.chosen), input_sizes.bases_in_split(split.manifest)
         return _summed(samples, bases)
-    samples = reads.fastq_samples(scratch)
+    samples = reads.fastq_samples(scratch, Progress(sys.stderr))
     present = [one for one in samples if not archived_lanes(one.lanes, SavedResults(ledger, one.name))]
     for sample in present:
         check_start(sample, chunk_bases=1, quality_offset=33)  # So few reads cannot tell Phred+64.

@@ -43,6 +43,11 @@ def explaining_read_errors(path: Location) -> Iterator[None]:
         raise InputError(f"{path} is cut short or damaged ({error}). Copy or download it again.") from error
 
 
+def folder_of(path: Path) -> Path:
+    """Where the relative paths in a file start. For a pipe, that is the working folder."""
+    return Path.cwd() if path.is_relative_to("/proc") else path.absolute().parent
+
+
 def read_lines(path: Path) -> list[str]:
     """The lines of a small file, plain or compressed, each ending in a bare newline except perhaps the last."""
     return list(stream_lines(path, _SMALL_FILE_LINES, _SMALL_FILE))

@@ -113,6 +113,13 @@ def local_folder(text: str) -> Path:
     return found
 
 
+def input_folder(text: str) -> Path:
+    found = location(text)
+    if isinstance(found, Url):
+        raise argparse.ArgumentTypeError(f"expected a folder, not {found}; list files at URLs in a sheet")
+    return found
+
+
 def from_arguments(options: Callable[..., T], arguments: argparse.Namespace) -> T:
     """Build a class whose parameters are named like the command's options."""
     return options(**{name: getattr(arguments, name) for name in inspect.signature(options).parameters})

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shlex
+import sys
 import zipfile
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
@@ -11,10 +12,13 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import TypeGuard
 
+from mpiseq.engine.monitoring.progress import Progress
 from mpiseq.errors import InputError, UsageError
 from mpiseq.formats.archives import is_archive
 from mpiseq.formats.fastq.shared import suits_sharing
 from mpiseq.formats.fastq.split import NoManifest, read_manifest
+from mpiseq.formats.sheet.fastq_folders import find_samples
+from mpiseq.formats.sheet.illumina import warn_of_unused_mates
 from mpiseq.formats.sheet.sample_sheet import read_sample_sheet
 from mpiseq.formats.sheet.samples import Lane, ReadGroup
 from mpiseq.launch.survey import finished_groups
@@ -171,12 +175,16 @@ def _bases_in_split(folder: Location) -> float | None:
 
 def _lanes_by_sample(job: Namespace) -> list[Sequence[Lane]]:
     """Without the finished samples whose reads have been taken away."""
+    listener = Progress(sys.stderr)
+    if job.fastq_dir:
+        return [sample.lanes for sample in find_samples(job.fastq_dir, job.sample, listener)]
     if job.samples and _is_local(job.samples):
-        samples = {sample.name: sample.lanes for sample in read_sample_sheet(job.samples)}
+        samples = {sample.name: sample.lanes for sample in read_sample_sheet(job.samples, listener)}
     else:
         mates = zip_longest(job.r1 or [job.samples], job.r2)
         lanes = tuple(Lane(ReadGroup.for_sample("sample"), tuple(filter(None, files))) for files in mates)
         samples = {job.sample[-1] if job.sample else "": lanes}
+        warn_of_unused_mates(() if job.interleaved else lanes, listener)
     gone = {
         name
         for name, lanes in samples.items()

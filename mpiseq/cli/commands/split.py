@@ -39,7 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the manifest tells waiting jobs.
+    progress = Progress(sys.stderr)
     with tempfile.TemporaryDirectory() as scratch:
-        samples = arguments.chosen[ReadOptions].fastq_samples(Path(scratch))
-    split_reads(samples, values.from_arguments(SplitOptions, arguments), Progress(sys.stderr))
+        samples = arguments.chosen[ReadOptions].fastq_samples(Path(scratch), progress)
+    split_reads(samples, values.from_arguments(SplitOptions, arguments), progress)
     return 0

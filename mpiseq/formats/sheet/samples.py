@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Protocol
 
 from mpiseq.errors import UsageError
 from mpiseq.storage.urls import Location
@@ -116,3 +117,30 @@ class Sample:
     @property
     def libraries(self) -> list[str]:
         return sorted({group.library for group in self.read_groups})
+
+
+class FileStems:
+    """Keeps the outputs of samples apart. Some file systems ignore case, and the gVCF of "a" is the VCF of "a.g"."""
+
+    def __init__(self) -> None:
+        self._owners: dict[str, tuple[str, str]] = {}
+
+    def claim(self, name: str, place: str) -> str:
+        """Raises UsageError unless the name, which was met at `place`, can be that of a sample's files."""
+        Sample(name, ())
+        for stem in (name.casefold(), f"{name.casefold()}.g"):
+            other, its_place = self._owners.setdefault(stem, (name, place))
+            if other != name:
+                raise UsageError(
+                    f"the files of sample {name!r} would clash with those of {other!r} {its_place}. "
+                    "Spell them alike if they are one sample, or else rename one."
+                )
+        return name
+
+
+class Listener(Protocol):
+    """Hears how files became samples."""
+
+    def say(self, message: str) -> None: ...
+
+    def warn(self, message: str) -> None: ...

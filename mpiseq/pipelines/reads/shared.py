@@ -45,7 +45,7 @@ class ReadsPipeline(Pipeline):
             samples = split_samples(self.split, chosen)
             chosen = chosen.changed(AlignOptions, chunk_bases=self.split.manifest.chunk_bases)
         elif not reads.bam:
-            samples = job.on_root(lambda: reads.fastq_samples(job.scratch))
+            samples = job.on_root(lambda: reads.fastq_samples(job.scratch, job.progress))
         self.prepared = reference.prepare(job, fasta, places.index_dir)
         self.genome = self.prepared.open()
         contigs = self.genome.contigs

@@ -9,8 +9,10 @@ from pathlib import Path
 
 from mpiseq.errors import UsageError
 from mpiseq.formats.fastq.split import Split
+from mpiseq.formats.sheet.fastq_folders import find_samples
+from mpiseq.formats.sheet.illumina import warn_of_unused_mates
 from mpiseq.formats.sheet.sample_sheet import read_sample_sheet
-from mpiseq.formats.sheet.samples import Lane, ReadGroup, Sample
+from mpiseq.formats.sheet.samples import Lane, Listener, ReadGroup, Sample
 from mpiseq.options import Chosen, Heading, OneOf, Options, option, values
 from mpiseq.storage import remote
 from mpiseq.storage.urls import Location, Url
@@ -37,7 +39,15 @@ class ReadOptions(Options):
         "--samples SHEET",
         type=values.small_input,
         one_of=_KINDS,
-        help="a sample sheet, with a row for each lane",
+        help="a sample sheet, with a row for each lane, or BCL Convert's fastq_list.csv",
+    )
+    folders: tuple[Path, ...] = option(
+        "--fastq-dir DIR",
+        default=(),
+        type=values.input_folder,
+        action="append",
+        one_of=_KINDS,
+        help="finds samples, lanes and mates by Illumina's file names, at any depth; repeatable",
     )
     chunks: Location | None = option(
         "--chunks DIR", type=values.location, one_of=_KINDS, help="what `mpiseq split` wrote, or is writing"
@@ -67,7 +77,7 @@ class ReadOptions(Options):
         "--sample NAME",
         default=(),
         action="append",
-        help="names the outputs (default: from the first R1's name)",
+        help="names the outputs (default: from the first R1's name); with --fastq-dir, picks one; repeatable",
     )
     read_groups: tuple[str, ...] = option(
         "--read-group LINE",
@@ -97,16 +107,25 @@ class ReadOptions(Options):
             "--sample": self.sheet and self.sample,
             f"--phred{offset}": self.chunks and offset,
         }
+        kinds = {
+            "--samples": self.sheet,
+            "--fastq-dir": self.folders,
+            "--bam": self.bam,
+            "--chunks": self.chunks,
+        }
         for flag in filter(only_for_r1.get, only_for_r1):
-            raise UsageError(
-                f"{flag} does not go with --{'samples' if self.sheet else 'bam' if self.bam else 'chunks'}."
-            )
+            raise UsageError(f"{flag} does not go with {next(filter(kinds.get, kinds))}.")
 
-    def fastq_samples(self, scratch: Path) -> list[Sample]:
+    def fastq_samples(self, scratch: Path, listener: Listener) -> list[Sample]:
         """A sheet may hold signed URLs, so its copy goes to a private folder."""
         if sheet := self.sheet:
-            return read_sample_sheet(remote.fetch(sheet, scratch), sheet if isinstance(sheet, Url) else None)
-        return [self._single_sample()]
+            origin = sheet if isinstance(sheet, Url) else None
+            return read_sample_sheet(remote.fetch(sheet, scratch), listener, origin)
+        if self.folders:
+            return find_samples(self.folders, self.names, listener)
+        sample = self._single_sample()
+        warn_of_unused_mates(sample.lanes, listener)
+        return [sample]
 
     def _single_sample(self) -> Sample:
         for flag, given in ("-2", self.r2), ("--read-group", self.read_groups):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from mpiseq.engine.monitoring.progress import Progress
 from mpiseq.errors import InputError, UsageError
 from mpiseq.formats.sheet.sample_sheet import read_sample_sheet
 from mpiseq.formats.sheet.samples import ReadGroup
@@ -15,7 +16,7 @@ SHEET = HEADER + ROWS
 
 def read(folder, text):
     (folder / "sheet.csv").write_bytes(text.encode())
-    return read_sample_sheet(folder / "sheet.csv")
+    return read_sample_sheet(folder / "sheet.csv", Progress(None))
 
 
 def test_sarek_sheet(tmp_path):
@@ -58,16 +59,18 @@ def test_where_relative_paths_of_a_piped_sheet_start(tmp_path):
     os.mkfifo(named := tmp_path / "pipe")
     with ThreadPoolExecutor() as pool:
         pool.submit(named.write_bytes, text)
-        assert read_sample_sheet(named)[0].lanes[0].files == (tmp_path / "1.fq",)
+        assert read_sample_sheet(named, Progress(None))[0].lanes[0].files == (tmp_path / "1.fq",)
     reading, writing = os.pipe()
     os.write(writing, text)
     os.close(writing)
-    assert read_sample_sheet(Path(f"/proc/self/fd/{reading}"))[0].lanes[0].files == (Path.cwd() / "1.fq",)
+    assert read_sample_sheet(Path(f"/proc/self/fd/{reading}"), Progress(None))[0].lanes[0].files == (
+        Path.cwd() / "1.fq",
+    )
     os.close(reading)
 
 
 def test_sheet_of_read_groups(data):
-    (sample,) = read_sample_sheet(data / "na12878-lanes/lanes.tsv")
+    (sample,) = read_sample_sheet(data / "na12878-lanes/lanes.tsv", Progress(None))
     assert len({group.id for group in sample.read_groups}) == 16
     assert sample.libraries == ["Solexa-18483", "Solexa-18484"]
     assert dict(sample.read_groups[0].fields)["PU"] == "20FUKAAXX100202.1"

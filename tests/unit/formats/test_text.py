@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from mpiseq.engine.monitoring.progress import Progress
 from mpiseq.errors import InputError
 from mpiseq.formats.bed import read_bed
 from mpiseq.formats.contigs import Contig
@@ -49,7 +50,7 @@ def test_character_at_the_end_of_what_is_examined_is_kept_whole(encoding, tmp_pa
 def test_bytes_that_contradict_the_mark_are_refused(content, tmp_path):
     (tmp_path / "a").write_bytes(content)
     with pytest.raises(InputError, match="contradict its byte-order mark"):
-        read_sample_sheet(tmp_path / "a")
+        read_sample_sheet(tmp_path / "a", Progress(None))
 
 
 def test_late_byte_of_another_encoding_is_not_replaced(tmp_path, monkeypatch):
@@ -82,7 +83,7 @@ def test_pipe_and_empty_file(tmp_path, caplog):
 def test_large_file_of_another_kind_is_refused_in_little_memory(unit, as_sheet, as_bed, tmp_path):
     path = repeated(tmp_path / "big.gz", b"", unit, 1024)
     with pytest.raises(InputError, match=f"big.gz.*{as_sheet}"):
-        read_sample_sheet(path)
+        read_sample_sheet(path, Progress(None))
     with peak_below(200 * MIB), pytest.raises(InputError, match=f"big.gz.*{as_bed}"):
         read_bed(path, [Contig("chr1", 99)])
 

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from mpiseq.engine.monitoring.progress import Progress
 from mpiseq.errors import InputError, Stopped, UsageError
 from mpiseq.formats import bgzf
 from mpiseq.formats.fastq.stream import stream_chunks
@@ -165,11 +166,11 @@ def test_bgzf_that_was_cut_between_blocks_is_refused(web):
 def test_sheets_hold_urls_and_paths_relative_to_their_own(tmp_path):
     sheet = tmp_path / "sheet.csv"
     sheet.write_text("sample,fastq_1,fastq_2\nS,../x/a 1.fq,gs://b/a2.fq\n")
-    (sample,) = read_sample_sheet(sheet, Url("s3://lab/sheets/sheet.csv"))
+    (sample,) = read_sample_sheet(sheet, Progress(None), Url("s3://lab/sheets/sheet.csv"))
     assert sample.lanes[0].files == (Url("s3://lab/x/a 1.fq"), Url("gs://b/a2.fq"))
     sheet.write_text("sample,fastq_1,fastq_2\nS" + ",https://127.0.0.1/a.fq?sig=hush" * 2 + "\n")
     with pytest.raises(InputError, match=r"https://127\.0\.0\.1/a\.fq is already the fastq_1"):
-        read_sample_sheet(sheet)
+        read_sample_sheet(sheet, Progress(None))
 
 
 def test_urls_show_no_secret():

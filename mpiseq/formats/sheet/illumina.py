@@ -1,0 +1,103 @@
+"""What Illumina's programs write into the names of FASTQ files and of reads."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from xopen import xopen
+
+from mpiseq.errors import InputError
+from mpiseq.formats.sheet.samples import Lane, Listener
+from mpiseq.formats.text import explaining_read_errors
+from mpiseq.storage import remote
+from mpiseq.storage.urls import Location
+
+EXAMPLE = "NAME_S1_L001_R1_001.fastq.gz"
+
+# bcl2fastq 1.8 has the barcode in place of the sample's number.
+_FILE_NAME = re.compile(
+    r"(?P<sample>.+?)_(?P<entry>S[0-9]+|(?:[ACGT]{6,}(?:-[ACGT]{6,})?|NoIndex|Undetermined)(?=_L))"
+    r"(?:_L(?P<lane>[0-9]{3}))?_(?P<read>[RI][1-9])(?:_(?P<part>[0-9]{3}))?"
+    r"(?i:\.f(?:ast)?q(?:\.(?:gz|bgz|bz2|xz|zst|ora))?)"
+)
+# Instrument, run, flow cell, lane, tile, x and y, and perhaps a UMI. SRA puts its own name first.
+_READ_NAME = re.compile(rb"[^\s:]+:(\d+):([\w-]+):\d+:\d+:-?\d+:-?\d+")
+_FIRST_MATE = re.compile(r"(.*[._-]R?)1((?:_[0-9]{3})?\.f(?:ast)?q(?:\.\w+)?)", re.IGNORECASE)
+_READS_LOOKED_AT = 100
+_LONGEST_LINE = 16 << 20
+_LONGEST_TAG = 25
+
+
+class FileName(NamedTuple):
+    sample: str
+    entry: str
+    """Which of the sample sheet's entries, such as S1."""
+    lane: int
+    """0 if the file holds all lanes."""
+    part: int
+    read: str
+    """Such as R1 or I2."""
+
+    @classmethod
+    def parse(cls, name: str) -> "FileName | None":
+        if not (found := _FILE_NAME.fullmatch(name)):
+            return None
+        sample = unicodedata.normalize("NFC", found["sample"])
+        return cls(sample, found["entry"], int(found["lane"] or 0), int(found["part"] or 1), found["read"])
+
+    @property
+    def is_undetermined(self) -> bool:
+        return self.entry in ("S0", "Undetermined") or self.sample == "Undetermined"
+
+
+class FirstReads(NamedTuple):
+    """Enough of a file to tell where it comes from. The job itself checks it."""
+
+    run: int
+    flow_cell: str
+    """Empty unless the reads have Illumina's names."""
+    names: frozenset[bytes]
+    lengths: frozenset[int]
+
+    @classmethod
+    def of(cls, file: Location) -> "FirstReads":
+        if file.name.lower().endswith(".ora"):
+            raise InputError(f"{file} is compressed with ORA. Decompress it with Illumina's orad first.")
+        if isinstance(file, Path) and file.exists() and not file.is_file():
+            raise InputError(f"{file} is not a regular file. Give a pipe with -1, or in a sample sheet.")
+        records = list(islice(_titles_and_bases(file), _READS_LOOKED_AT))
+        found = _READ_NAME.search(records[0][0]) if records else None
+        return cls(
+            int(found[1]) if found else 0,
+            found[2].decode() if found else "",
+            frozenset(title.split()[0] for title, _ in records),
+            frozenset(len(bases) for _, bases in records),
+        )
+
+    @property
+    def are_tags(self) -> bool:
+        """Whether they look like UMIs or barcodes."""
+        return len(self.lengths) == 1 and max(self.lengths) <= _LONGEST_TAG
+
+
+def warn_of_unused_mates(lanes: Iterable[Lane], listener: Listener) -> None:
+    for file in (lane.files[0] for lane in lanes if not lane.paired):
+        if isinstance(file, Path) and (found := _FIRST_MATE.fullmatch(file.name)):
+            mates = file.with_name(f"{found[1]}2{found[2]}")
+            if remote.stat_if_readable(mates):
+                listener.warn(
+                    f"{file} is taken for single reads, but {mates} lies beside it. For pairs, give that with -2."
+                )
+
+
+def _titles_and_bases(file: Location) -> Iterator[tuple[bytes, bytes]]:
+    if not remote.stat(file).size:
+        return
+    with explaining_read_errors(file), remote.open_input(file) as raw, xopen(raw, "rb", threads=0) as text:
+        lines = (line.strip() for line in iter(lambda: text.readline(_LONGEST_LINE), b""))
+        for title in filter(None, lines):
+            yield title, next(lines, b"")
+            next(lines, b""), next(lines, b"")
