@@ -16,7 +16,7 @@ from mpiseq.engine.bases import Bases, Basis, Change, as_read, changes_in, is_re
 from mpiseq.engine.lines import decode, encode
 from mpiseq.engine.store import blobs_in
 from mpiseq.engine.table import ResultTable, stream_and_ordinal
-from mpiseq.engine.tasks import CHUNKED, CLAIMED, EARLIER, FINISHED, Finished, Key
+from mpiseq.engine.tasks import CHUNKED, CLAIMED, EARLIER, FINISHED, KEPT, Finished, Key
 from mpiseq.errors import InputError, UsageError, cannot_resume
 from mpiseq.options import Settings
 from mpiseq.system import locks, traffic
@@ -98,6 +98,8 @@ class Ledger:
         """The result of each finished task, by the task's name. Those that have left memory are read again."""
         if stage == CLAIMED:
             return self._claims.get(group, {})
+        if stage == KEPT:
+            return dict.fromkeys(self.kept(group))
         if stage == EARLIER:
             return self._earlier[group].results[FINISHED[0]][FINISHED[1]] if group in self._earlier else {}
         if stage in self._retired.get(group, ()):

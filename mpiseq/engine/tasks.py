@@ -23,6 +23,8 @@ CLAIMED = "claim"
 """The stage whose tasks are the names that an unfinished group may have given to files in OUT."""
 EARLIER = "earlier"
 """The stage whose results are the fields of `Finished`, for a group that has been reopened."""
+KEPT = "kept"
+"""The stage whose tasks are the stages that such a group has kept the results of."""
 CHUNKED = "align"
 """The stage whose tasks, named STREAM.ORDINAL, are so many that the root keeps no object for each."""
 

@@ -16,6 +16,7 @@ from mpiseq.engine.tasks import Endings
 from mpiseq.errors import MpiseqError, UsageError
 from mpiseq.pipelines import upload
 from mpiseq.pipelines.transfer import ResultOptions
+from mpiseq.pipelines.updating import UpdateOptions
 from mpiseq.report import bottleneck, run_json
 from mpiseq.report.summary import closing_summary
 from mpiseq.storage import remote
@@ -40,10 +41,12 @@ def close_out(
         if not all((job.out / name).exists() for name in (run_json.REPORT_NAME, run_json.FILE_NAME)):
             run = run_json.read(job.out) or run_json.describe_run(job, options, tools, {})
             job.threads.run(lambda: _write_report(job.out, history, endings, tools, run))
-    names = [name for ending in endings.values() if isinstance(ending, Mapping) for name in ending["outputs"]]
+    names = _to_upload(driver, endings)
     names.append(run_json.REPORT_NAME)
     uploading = upload.Upload(pipeline, destination, names) if destination else None
     if uploading:
+        if UpdateOptions in pipeline.chosen:
+            job.on_root(lambda: _remove_withdrawn(driver, uploading))
         job.on_root(lambda: _forget_outdated(driver, uploading, names))
         driver.run([uploading], [upload.GROUP])
     job.note_last_traffic()
@@ -101,6 +104,30 @@ def _write_run_json(
     run = run_json.describe_run(job, options, tools, endings)
     publish(job.out / run_json.FILE_NAME, json.dumps(run, indent=1, default=str).encode() + b"\n")
     return run
+
+
+def _to_upload(driver: Driver, endings: Endings) -> list[str]:
+    """A sample that the call does not name need not have all its files any more."""
+    named = set(driver.groups)
+    return [
+        name
+        for group, ending in endings.items()
+        if isinstance(ending, Mapping)
+        for name in ending["outputs"]
+        if group in named or (driver.job.out / name).exists()
+    ]
+
+
+def _remove_withdrawn(driver: Driver, uploading: upload.Upload) -> None:
+    """The copies of outputs that an update has removed."""
+    checkpoint, destination = driver.checkpoint, uploading.destination
+    current = {name for group in checkpoint.groups for name in checkpoint.names(group)}
+    for name, receipt in list(driver.results(upload.GROUP)[uploading.name].items()):
+        is_withdrawn = name not in current and name not in (run_json.FILE_NAME, run_json.REPORT_NAME)
+        if is_withdrawn and receipt["to"] == str(destination / name) and not (driver.job.out / name).exists():
+            remote.remove(destination / run_json.FILE_NAME)
+            remote.remove(destination / name)
+            checkpoint.discard(uploading.key(upload.GROUP, name))
 
 
 def _forget_outdated(driver: Driver, uploading: upload.Upload, names: Sequence[str]) -> None:

@@ -17,6 +17,7 @@ from mpiseq.errors import InputError, UsageError
 from mpiseq.formats.archives import is_archive
 from mpiseq.formats.fastq.shared import suits_sharing
 from mpiseq.formats.fastq.split import NoManifest, read_manifest
+from mpiseq.formats.sheet.alignment_sheet import read_alignment_sheet
 from mpiseq.formats.sheet.fastq_folders import find_samples
 from mpiseq.formats.sheet.illumina import warn_of_unused_mates
 from mpiseq.formats.sheet.sample_sheet import read_sample_sheet
@@ -72,6 +73,13 @@ def _on_reads(job: Namespace) -> Workload:
         if files == list(filter(_is_local, files)):
             bases = input_sizes.total(input_sizes.bases_in_lanes(lanes))
     return workload_on_reads(job, reference, samples, bases, sites_bytes)
+
+
+def _call(job: Namespace) -> Workload:
+    """The model knows only `run --bam`, which takes more."""
+    is_listed = job.samples and _is_local(job.samples)
+    files = [sample.file for sample in read_alignment_sheet(job.samples)] if is_listed else job.files
+    return _on_reads(Namespace(**vars(job), bam=files or [job.samples]))
 
 
 def workload_on_reads(
@@ -159,6 +167,7 @@ def _map(job: Namespace) -> Workload:
 WORKLOADS: dict[str, Callable[[Namespace], Workload]] = {
     "run": _on_reads,
     "align": _on_reads,
+    "call": _call,
     "blast": _blast,
     "map": _map,
 }

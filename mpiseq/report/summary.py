@@ -76,7 +76,7 @@ def _taxonomy_rows(taxonomy: Mapping[str, Any], queries: int) -> Iterator[tuple[
 def _read_rows(sample: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     counts = sample["counts"]
     yield "reads", f"{counts['reads']:,}"
-    yield "mapped", f"{counts['mapped']:,} ({counts['mapped'] / counts['reads']:.2%})"
+    yield "mapped", f"{counts['mapped']:,} ({counts['mapped'] / max(1, counts['reads']):.2%})"
     if duplicates := sample.get("duplicates"):
         pairs = duplicates["optical_pairs"]
         optical = (

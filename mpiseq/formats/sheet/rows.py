@@ -24,6 +24,7 @@ class Columns(NamedTuple):
     first_mates: str
     second_mates: str
     others: tuple[str, ...]
+    file_name: re.Pattern[str] = _FASTQ_NAME
 
     @property
     def required(self) -> tuple[str, str]:
@@ -107,7 +108,7 @@ def read_rows(path: Path, lines: Sequence[str], header: Header) -> Iterator[Row]
                 raise InputError(f"{path}, line {start + 1}: two columns are called {name}. Remove one.")
         for raw_cells in reader:
             cells = [cell.strip() for cell in raw_cells]
-            if any(cells) and not _is_note(cells) and cells[: len(titles)] != titles:
+            if any(cells) and not _is_note(cells, header.columns) and cells[: len(titles)] != titles:
                 named = {
                     name: cell if name in header.columns.files else _normal(name, cell)
                     for name, cell in zip(names, cells, strict=False)
@@ -133,8 +134,10 @@ def _normal(column: str, cell: str) -> str:
     return unicodedata.normalize("NFC", cell)
 
 
-def _is_note(cells: list[str]) -> bool:
-    return cells[0].startswith("#") and not any(_FASTQ_NAME.fullmatch(redact(cell)) for cell in cells[1:])
+def _is_note(cells: list[str], columns: Columns) -> bool:
+    return cells[0].startswith("#") and not any(
+        columns.file_name.fullmatch(redact(cell)) for cell in cells[1:]
+    )
 
 
 def _check_cells(row: Row, columns: Columns, titles: list[str], cells: list[str]) -> None:

@@ -16,8 +16,8 @@ from mpiseq.storage.urls import Location, Url
 _COLUMNS = Columns(
     "sample", "fastq_1", "fastq_2", ("patient", "lane", "sex", "status", "library", "id", "platform_unit")
 )
-_SEXES = {"XX": "XX", "XY": "XY", "female": "XX", "male": "XY", "F": "XX", "M": "XY", "NA": None}
-_STATUSES = {"0": "normal", "1": "tumour", "normal": "normal", "tumour": "tumour", "tumor": "tumour"}
+SEXES = {"XX": "XX", "XY": "XY", "female": "XX", "male": "XY", "F": "XX", "M": "XY", "NA": None}
+STATUSES = {"0": "normal", "1": "tumour", "normal": "normal", "tumour": "tumour", "tumor": "tumour"}
 
 
 @dataclass
@@ -32,8 +32,8 @@ class _Draft:
 
     def add(self, row: Row, files: tuple[Location, ...]) -> None:
         self._agree(row, "patient", row.cells.get("patient"))
-        self._agree(row, "sex", row.choice("sex", _SEXES))
-        self._agree(row, "status", row.choice("status", _STATUSES))
+        self._agree(row, "sex", row.choice("sex", SEXES))
+        self._agree(row, "status", row.choice("status", STATUSES))
         lane = row.cells.get("lane", str(len(self.lanes) + 1))
         if "id" not in row.cells:
             self._claim(row, "lane", lane)

@@ -9,7 +9,7 @@ import numpy as np
 from mpiseq.arrays import I64
 from mpiseq.engine.stage import Results
 from mpiseq.pipelines.reads.chunks import StoredChunk, own_chunks, stored_chunks
-from mpiseq.pipelines.reads.shared import ReadsPipeline
+from mpiseq.pipelines.reads.shared import ReadsPipeline, RegionPipeline
 from mpiseq.pipelines.reads.steps import RegionStep
 from mpiseq.tools.regions import Padding, Region, plan_regions
 
@@ -17,19 +17,27 @@ from mpiseq.tools.regions import Padding, Region, plan_regions
 def cut_regions(pipeline: ReadsPipeline, results: Results, region_size: int | None) -> list[Region]:
     """On the root, from what all ranks add up."""
     world, stored = pipeline.job.world, stored_chunks(results)
-    bins, called = pipeline.chunks.bins, pipeline.scope.called
     share = own_chunks(world, results)
     bin_bytes = world.reduce(_over_bins(pipeline, share, "bins", np.add), "SUM")
     long_ends = None
     if world.broadcast(lambda: stored.has_long_reads):
         long_ends = world.reduce(_over_bins(pipeline, share, "long_reads", np.maximum), "MAX")
+    if not world.is_root:
+        return []
+    return world.alone(lambda: regions_for(pipeline, bin_bytes, stored.longest_span, long_ends, region_size))
 
-    def plan() -> list[Region]:
-        padding = Padding.of(_padding_of(pipeline), stored.longest_span, long_ends)
-        called_bins = None if called is None else called.overlapping(bins.spans())
-        return plan_regions(bins, bin_bytes, padding, region_size, called_bins)
 
-    return world.alone(plan) if world.is_root else []
+def regions_for(
+    pipeline: RegionPipeline,
+    bin_bytes: I64,
+    longest_span: int,
+    long_ends: I64 | None,
+    region_size: int | None,
+) -> list[Region]:
+    bins, called = pipeline.bins, pipeline.scope.called
+    padding = Padding.of(_padding_of(pipeline), longest_span, long_ends)
+    called_bins = None if called is None else called.overlapping(bins.spans())
+    return plan_regions(bins, bin_bytes, padding, region_size, called_bins)
 
 
 def _over_bins(
@@ -50,7 +58,7 @@ def _over_bins(
     return reduce(operation, threads.map(combine, range(threads.count)))
 
 
-def _padding_of(pipeline: ReadsPipeline) -> Callable[[int], int]:
+def _padding_of(pipeline: RegionPipeline) -> Callable[[int], int]:
     """That of all steps on regions, end to end, for the longest span of a record."""
 
     def padding(longest_span: int) -> int:

@@ -15,8 +15,11 @@ STAGE = "call"
 
 def stored_pieces(results: Results, regions: Sequence[Region]) -> list[Mapping[str, Any]]:
     """All of a sample's, in file order. Each has the notes of the steps that made it."""
-    names = [*(region.name for region in regions), *(name for name, _, _ in unplaced_runs(results))]
-    return [results[STAGE][name] for name in names]
+    return [*of_regions(results, regions), *(results[STAGE][name] for name, _, _ in unplaced_runs(results))]
+
+
+def of_regions(results: Results, regions: Sequence[Region]) -> list[Mapping[str, Any]]:
+    return [results[STAGE][region.name] for region in regions]
 
 
 def unplaced_runs(results: Results) -> Iterator[tuple[str, Sequence[Blob], int]]:

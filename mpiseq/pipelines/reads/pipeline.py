@@ -1,18 +1,22 @@
 """From reads to a sorted, duplicate-marked BAM and a VCF, or to alignments alone."""
 
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from mpiseq.engine.driver import Driver
 from mpiseq.engine.gather import Gather
+from mpiseq.engine.job import Job
 from mpiseq.engine.stage import Stage, Stages, kinds_of_options, kinds_of_parts
+from mpiseq.engine.tasks import Endings, Finished
 from mpiseq.options import Chosen, Options
 from mpiseq.pipelines import closing, resume, transfer
 from mpiseq.pipelines.reads import room, sizes
+from mpiseq.pipelines.reads.recall import KeepAlignments, Recalls
 from mpiseq.pipelines.reads.reference import ReferenceOptions
 from mpiseq.pipelines.reads.scope import ScopeOptions
-from mpiseq.pipelines.reads.shared import ReadsPipeline
+from mpiseq.pipelines.reads.shared import IndexedPipeline, ReadsPipeline
 from mpiseq.pipelines.reads.shuffle import Shuffle
 from mpiseq.pipelines.reads.sources import ReadOptions
 from mpiseq.pipelines.reads.stages import known_sites
@@ -21,17 +25,22 @@ from mpiseq.pipelines.reads.stages.align_split import AlignSplit
 from mpiseq.pipelines.reads.stages.call import Call
 from mpiseq.pipelines.reads.stages.chunking import SaveChunk
 from mpiseq.pipelines.reads.stages.duplicates import DuplicateOptions, MarkDuplicates
+from mpiseq.pipelines.reads.stages.indexed import AddScannedStatistics, CallRegions, ReadRegions
 from mpiseq.pipelines.reads.stages.ingest import Ingest
 from mpiseq.pipelines.reads.stages.library import LearnLibrary
 from mpiseq.pipelines.reads.stages.realign import Realign
 from mpiseq.pipelines.reads.stages.recalibration import CountErrors, Recalibrate, SumErrors, TableOptions
 from mpiseq.pipelines.reads.stages.records import WriteRecords
+from mpiseq.pipelines.reads.stages.scan import Scan
 from mpiseq.pipelines.reads.stages.sort import Sort
 from mpiseq.pipelines.reads.stages.sums import AddStatistics
 from mpiseq.pipelines.reads.stages.unsorted import JoinPieces, SavePiece
 from mpiseq.pipelines.reads.stages.variants import CallVariants
 from mpiseq.pipelines.transfer import ResultOptions
+from mpiseq.planning.windows import SampleSize, windows
 from mpiseq.tools.aligners import AlignOptions
+
+Window = TypeVar("Window", bound=Iterable[str])
 
 GERMLINE: list[type[Stage[Any]]] = [
     Align.with_steps(SaveChunk),
@@ -51,6 +60,14 @@ SORTED: Stages = [
     Gather,
 ]
 UNSORTED: Stages = [Align.with_steps(SavePiece), AddStatistics, Gather.with_steps(JoinPieces)]
+CALLING: Stages = [
+    Scan,
+    ReadRegions.with_steps(LearnLibrary),
+    CallRegions.with_steps(CallVariants),
+    AddScannedStatistics,
+    Gather,
+]
+RECALLING: Stages = [*CALLING[:-1], Gather.with_steps(KeepAlignments)]
 
 INPUT_OPTIONS: list[type[Options]] = [ReferenceOptions, ResultOptions, ReadOptions]
 
@@ -62,10 +79,13 @@ def run_stages(stages: Stages, chosen: Chosen, driver: Driver) -> None:
         stages = [(Ingest if reads.bam else AlignSplit).with_steps(*stages[0].kinds_of_steps), *stages[1:]]
     pipeline = ReadsPipeline(job, chosen, stages)
     samples = list(pipeline.samples)
-    resume.open_out(driver, pipeline, samples, possible_names)
+    recalls = Recalls(pipeline)
+    resume.open_out(driver, pipeline, samples, possible_names, find_reuse=recalls.find)
+    keep_others_in_report(driver)
     job.sizes.update(reference_bases=pipeline.prepared.length, index_load_seconds=None)
-    if unfinished := driver.unfinished(samples):
-        _finish(driver, pipeline, set(unfinished))
+    recalled = job.world.broadcast(lambda: {name for name in samples if driver.checkpoint.kept(name)})
+    if unfinished := set(driver.unfinished(samples)) - recalled:
+        _finish(driver, pipeline, unfinished)
     else:  # Their reads must not have changed, and a killed launch may have left their files.
         pipeline.shuffle = Shuffle(job, pipeline.chunks.bins, {})
         driver.run(pipeline.stages[:1], samples)
@@ -74,6 +94,11 @@ def run_stages(stages: Stages, chosen: Chosen, driver: Driver) -> None:
     if outdated := job.on_root(lambda: resume.reopen_outdated(driver)):
         job.on_root(lambda: list(map(pipeline.stage(Align).check_second_reading, outdated)))
         _finish(driver, pipeline, set(outdated))
+    if again := driver.unfinished([name for name in samples if name in recalled]):
+        files = job.world.broadcast(lambda: {pipeline.samples[name]: recalls.files[name] for name in again})
+        call_files(
+            driver, IndexedPipeline(job, pipeline.chosen, RECALLING, pipeline.prepared, files, is_recall=True)
+        )
     is_complete = job.world.is_root and not driver.failures
     if is_complete:
         driver.checkpoint.forget(known_sites.GROUP)
@@ -85,20 +110,18 @@ def _finish(driver: Driver, pipeline: ReadsPipeline, unfinished: set[str]) -> No
     """A few samples at a time go through all the stages, and then leave the disk."""
     job = driver.job
     driver.forget_damaged_work([*pipeline.samples, known_sites.GROUP])
-    windows = job.on_root(lambda: room.cut_windows(pipeline, unfinished))
+    cut = job.on_root(lambda: room.cut_windows(pipeline, unfinished))
     paths = pipeline.chosen[TableOptions].known_sites
     sites = known_sites.IndexKnownSites(pipeline, paths, pipeline.genome.contigs)
     driver.run([sites], [known_sites.GROUP])
     pipeline.known = job.on_root(lambda: sites.found(driver.results(known_sites.GROUP)))
     disk = job.threads.run(lambda: sizes.PeakDisk(job)) if job.world.is_root else None
-    for number, sized in enumerate(windows, 1):
+    for sized in _announced(job, cut):
         window = list(sized)
-        if len(windows) > 1:
-            more = f" to {window[-1]}" * (len(window) > 1)
-            job.monitor.note_window(f"Window {number:,} of {len(windows):,}: {window[0]}{more}")
-        pipeline.is_last_window = number == len(windows)
+        pipeline.is_last_window = sized is cut[-1]
         pipeline.shuffle = Shuffle(job, pipeline.chunks.bins, sized)
-        driver.run(pipeline.stages, window)
+        driver.run(pipeline.stages[:1], window)  # It compares the reads of the others too.
+        driver.run(pipeline.stages[1:], [name for name in window if name in unfinished])
         spilled_bytes = pipeline.shuffle.close()
         if disk:
             made = [driver.results(name) for name in window if name in unfinished]
@@ -106,9 +129,44 @@ def _finish(driver: Driver, pipeline: ReadsPipeline, unfinished: set[str]) -> No
         driver.free(driver.finished(window))
 
 
-def possible_names(sample: str) -> list[str]:
+def call_files(driver: Driver, pipeline: IndexedPipeline) -> None:
+    job, samples = driver.job, list(pipeline.samples)
+    driver.free(driver.finished(samples))  # A killed launch may have left their files.
+    driver.forget_damaged_work(samples)
+    left = driver.unfinished(samples)
+    weights = [SampleSize(pipeline.files[name].source.size, job.cores) for name in left]
+    for window in _announced(job, [left[part] for part in windows(weights, job.cores)]):
+        driver.run(pipeline.stages, window)
+        driver.free(driver.finished(window))
+
+
+def _announced(job: Job, cut: Sequence[Window]) -> Iterator[Window]:
+    for number, window in enumerate(cut, 1):
+        if len(cut) > 1:
+            first, *others = window
+            more = f" to {others[-1]}" if others else ""
+            job.monitor.note_window(f"Window {number:,} of {len(cut):,}: {first}{more}")
+        yield window
+
+
+def keep_others_in_report(driver: Driver) -> None:
+    """Finished samples that the call no longer names, as long as they have their files."""
+
+    def endings(of_named: Callable[[], Endings] = driver.endings) -> Endings:
+        named, checkpoint = of_named(), driver.checkpoint
+        others = {name: checkpoint.finished(name) for name in checkpoint.groups if name not in named}
+        return {**named, **{name: made for name, made in others.items() if made and is_sample(made)}}
+
+    def is_sample(made: Finished) -> bool:
+        is_there = any((driver.job.out / name).exists() for name in made["outputs"])
+        return is_there and "read_groups" in made["summary"]
+
+    driver.endings = endings
+
+
+def possible_names(sample: str, stages: Stages = GERMLINE) -> list[str]:
     """Whichever job wrote them, they would be taken for this one's."""
-    return [sample + suffix for part in kinds_of_parts(GERMLINE) for suffix in part.suffixes]
+    return [sample + suffix for part in kinds_of_parts(stages) for suffix in part.suffixes]
 
 
 def _described(pipeline: ReadsPipeline) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +15,14 @@ from mpiseq.formats.bed import read_bed
 from mpiseq.formats.contigs import Contig
 from mpiseq.formats.intervals import Intervals
 from mpiseq.formats.sheet.samples import Sample
-from mpiseq.options import Chosen, Heading, Options, option, values
+from mpiseq.options import Chosen, Heading, Options, Settings, option, values
 from mpiseq.tools.callers.ploidy import PloidyMap, ploidy_map
+
+CALLED = "the digest of --targets, --target-padding and --exclude"
+PLOIDIES = "the digest of --ploidy, --ploidy-map and sex"
+MALE_ON_T2T = "the sex XY on T2T-CHM13"
+FACTS = (CALLED, PLOIDIES, MALE_ON_T2T)
+"""The names under which stages compare a scope."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +72,10 @@ class Scope:
             {sex: ploidy_map(contigs, options.ploidy, sex, options.ploidy_map) for sex in sexes},
         )
 
+    @property
+    def facts(self) -> Settings:
+        return {CALLED: [None if some is None else some.digest for some in (self.targets, self.called)]}
+
     def called_by_ploidy(self, sample: Sample) -> Mapping[int, Intervals]:
         return self._called_by_sex[sample.sex]
 
@@ -89,3 +100,14 @@ class Scope:
             counts["target_reads"] = int(np.count_nonzero(on_target[mapped]))
             counts["target_bases"] = int(on_target[unique].sum())
         return counts
+
+    def figures(self, covered: Mapping[str, int], genome_bases: int, mapped_reads: int) -> dict[str, Any]:
+        """For run.json, from the sum of a sample's `coverage`."""
+        figures: dict[str, Any] = {"coverage": covered["bases"] / genome_bases}
+        if (targets := self.targets) is not None:
+            figures["targets"] = {
+                "bases": targets.bases,
+                "on_target_rate": covered["target_reads"] / max(1, mapped_reads),
+                "coverage": covered["target_bases"] / targets.bases,
+            }
+        return figures

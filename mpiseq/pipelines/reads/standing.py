@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mpiseq.engine.checkpoint import Ledger
 from mpiseq.engine.driver import SavedResults
+from mpiseq.engine.tasks import EARLIER
 from mpiseq.pipelines import resume, updating
 from mpiseq.pipelines.reads import chunks
 from mpiseq.pipelines.reads.pipeline import possible_names
@@ -32,6 +33,9 @@ def standing_of(out: Path, ledger: Ledger | None, sample: str, lanes: int, bases
     if finished := ledger.finished(sample):
         return Standing(finished["summary"]["counts"]["bases"], is_finished=True)
     results = SavedResults(ledger, sample)
+    if ledger.kept(sample):
+        done: dict[str, float] = {chunks.STAGE: 1, MarkDuplicates.name: 1}
+        return Standing(results[EARLIER]["summary"]["counts"]["bases"], shares_done=done)
     stored = chunks.stored_chunks(results)
     if not stored:
         return Standing(bases)

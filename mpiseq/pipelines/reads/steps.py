@@ -10,7 +10,7 @@ from mpiseq.engine.store import BlobSink, BlobWriter
 from mpiseq.formats.bam.records import Records
 from mpiseq.formats.fastq.reads import Reads
 from mpiseq.formats.sheet.samples import Sample
-from mpiseq.pipelines.reads.shared import ReadsPipeline
+from mpiseq.pipelines.reads.shared import ReadsPipeline, RegionPipeline
 from mpiseq.tools.qc.statistics import Statistics
 from mpiseq.tools.regions import Region
 
@@ -46,7 +46,7 @@ class Visit:
         return self.region.owned(records) if self.region else records
 
 
-class RegionStep(Part[ReadsPipeline]):
+class RegionStep(Part[RegionPipeline]):
     def padding(self, longest_span: int) -> int:
         """How far beyond a region it needs the records, if none covers more of the reference than this."""
         return 0
@@ -54,7 +54,7 @@ class RegionStep(Part[ReadsPipeline]):
     def longest_span_after(self, longest_span: int) -> int:
         return longest_span
 
-    def inputs(self, results: Results) -> Any:
+    def inputs(self, sample: str, results: Results) -> Any:
         """On the root, in the call stage: what it needs of the sample's earlier results."""
 
 

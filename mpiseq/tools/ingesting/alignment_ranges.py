@@ -81,7 +81,7 @@ def estimated_bases(source: AlignedInput, sampled_bytes: int) -> float:
         sampled = (extent.end >> 16) - start if extent else 0
         return primary_bases(records) * (source.size - start) / max(1, sampled)
     sample: list[cram.Container] = []
-    for container in _containers(source):
+    for container in containers_of(source):
         sample.append(container)
         if container.end - sample[0].start >= sampled_bytes:
             break
@@ -231,7 +231,7 @@ class _CramReader(RangeReader):
         self._scratch = scratch.absolute()
 
     def survey(self, range_bytes: int) -> tuple[list[ByteRange], int]:
-        found = list(_containers(self._source))
+        found = list(containers_of(self._source))
         sizes = np.array([c.bases * 3 // 2 + c.records * _BYTES_BESIDES_BASES for c in found], np.int64)
         if sizes.max(initial=0) > _LARGEST_CONTAINER:
             raise self._too_large()
@@ -276,7 +276,7 @@ class _CramReader(RangeReader):
         )
 
 
-def _containers(source: AlignedInput) -> Iterator[cram.Container]:
+def containers_of(source: AlignedInput) -> Iterator[cram.Container]:
     with traffic.reader(source.path, traffic.INPUT_READ) as file:
         try:
             yield from cram.containers(file)

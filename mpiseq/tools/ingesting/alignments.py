@@ -46,11 +46,17 @@ class AlignedInput:
     sample: str
     is_named: bool
     """Otherwise the sample is called like the file."""
+    sort_order: str
+    """As its header states it."""
     read_groups: list[ReadGroup]
     header_lines: list[str]
     """Its @PG and @CO lines."""
     settings: dict[str, Any]
     """Changes when the file does."""
+
+    def check_unchanged(self) -> None:
+        if identity(self.path) != self.settings:
+            raise InputError(f"{self.path} changed while it was being read. Run again when it is complete.")
 
     def adopt(self, records: Records, keep_duplicate_flags: bool) -> Records:
         """A copy of some of the file's records, with the reference's contig numbers and a read group each."""
@@ -84,7 +90,7 @@ def inspect_alignments(path: Path, contigs: Sequence[Contig] | None, sample: str
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             raise InputError(
-                f"{path} is a pipe or a folder. --bam needs a file, because all ranks read parts of it."
+                f"{path} is a pipe or a folder. Give a file, because all ranks read parts of it."
             )
         with path.open("rb") as file:
             is_cram = _is_cram(path, file)
@@ -106,6 +112,7 @@ def inspect_alignments(path: Path, contigs: Sequence[Contig] | None, sample: str
         contig_lengths=np.array([contig.length for contig in header.contigs], np.int64),
         sample=sample,
         is_named=bool(given),
+        sort_order=_fields("".join(header.lines_of("@HD")[:1])).get("SO", "unknown"),
         read_groups=_read_groups(path, groups, sample),
         header_lines=[*_programs(header.lines_of("@PG")), *header.lines_of("@CO")],
         settings=settings,

@@ -14,11 +14,9 @@ def inspect_by_sample(
     paths: Sequence[Path], contigs: Sequence[Contig] | None, sample: str | None
 ) -> dict[str, list[AlignedInput]]:
     samples: dict[str, list[AlignedInput]] = {}
-    seen: dict[tuple[int, str], AlignedInput] = {}
-    for path in paths:
-        file = inspect_alignments(path, contigs, sample)
-        if (first := seen.setdefault((file.size, file.settings["ends"]), file)) is not file:
-            raise InputError(f"{file.path} is {first.path} again, or a copy of it. Give each file once.")
+    inspected = [inspect_alignments(path, contigs, sample) for path in paths]
+    refuse_copies(inspected)
+    for file in inspected:
         files = samples.setdefault(file.sample, [])
         if files and not (file.is_named and files[0].is_named):
             raise InputError(
@@ -27,6 +25,13 @@ def inspect_by_sample(
             )
         files.append(file)
     return samples
+
+
+def refuse_copies(files: Sequence[AlignedInput]) -> None:
+    seen: dict[tuple[int, str], AlignedInput] = {}
+    for file in files:
+        if (first := seen.setdefault((file.size, file.settings["ends"]), file)) is not file:
+            raise InputError(f"{file.path} is {first.path} again, or a copy of it. Give each file once.")
 
 
 def merged_sample(files: Sequence[AlignedInput]) -> Sample:

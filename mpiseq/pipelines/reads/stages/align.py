@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from mpiseq.engine.attempts import untimed
 from mpiseq.engine.outputs import Outputs
 from mpiseq.engine.stage import QueuedStage, Results
-from mpiseq.engine.tasks import FINISHED, Key, Outcome, Stream, Task
+from mpiseq.engine.tasks import FINISHED, KEPT, Key, Outcome, Stream, Task
 from mpiseq.errors import InputChanged, InputError, Stopped
 from mpiseq.formats.fastq.checks import check_start, warnings_of_empty_lanes
 from mpiseq.formats.fastq.cutting import NoReads
@@ -116,7 +116,7 @@ class Align(MakeChunks, QueuedStage[ReadsPipeline]):
         return lane_stamp(lane) or [launch.command_name()]
 
     def plan(self, group: str, results: Results) -> Iterator[Stream | Outcome]:
-        lanes, is_finished = self.pipeline.samples[group].lanes, bool(results[FINISHED[0]])
+        lanes, is_finished = self.pipeline.samples[group].lanes, has_alignments(results)
         ended = results[STREAM] if is_finished or results[STAGE] else {}  # Empty lanes may have been filled.
         if gone := archived_lanes(lanes, results):
             self.job.progress.log(
@@ -198,6 +198,11 @@ class Align(MakeChunks, QueuedStage[ReadsPipeline]):
         return int(outcome.result["counts"]["reads"])
 
 
+def has_alignments(results: Results) -> bool:
+    """Whether the sample is finished, or is being called again from its output."""
+    return bool(results[FINISHED[0]] or results[KEPT])
+
+
 def pipes_of(lane: Lane) -> list[Path]:
     return [file for file in lane.files if isinstance(file, Path) and not file.is_file()]
 
@@ -205,7 +210,7 @@ def pipes_of(lane: Lane) -> list[Path]:
 def archived_lanes(lanes: Sequence[Lane], results: Results) -> dict[int, list[int | None]]:
     """The lanes of a finished sample whose files have been taken away, with the sizes that those had."""
     found: dict[int, list[int | None]] = {}
-    for number, lane in enumerate(lanes if results[FINISHED[0]] else ()):
+    for number, lane in enumerate(lanes if has_alignments(results) else ()):
         read = results[STREAM].get(str(number), {})
         stamps = [stamp for stamp in read.get("stamp") or () if isinstance(stamp, list)]  # Pipes have none.
         if read and is_gone(lane, read.get("files") or [stamp[0] for stamp in stamps]):

@@ -1,7 +1,8 @@
 """Turning each sorted region into its pieces of the outputs, which are written in place."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from functools import partial
 from itertools import accumulate
@@ -14,20 +15,18 @@ from mpiseq.engine.store import Blob
 from mpiseq.engine.tasks import Key, Outcome, Task, heavy_ones_early
 from mpiseq.formats.bam.records import UNPLACED_KEY, Records
 from mpiseq.options import Settings
-from mpiseq.pipelines.reads import pieces, sizes
+from mpiseq.pipelines.reads import pieces, scope, sizes
 from mpiseq.pipelines.reads.chunks import read_stored_blocks
-from mpiseq.pipelines.reads.shared import ReadsPipeline
-from mpiseq.pipelines.reads.stages.sort import HeldRegion, Sort
+from mpiseq.pipelines.reads.shared import ReadsPipeline, RegionPipeline
+from mpiseq.pipelines.reads.stages.regions import HeldRegion, Pass, source_of
 from mpiseq.pipelines.reads.steps import RecordStep, RegionStep, RegionTool, Visit
 from mpiseq.system import heap
 from mpiseq.tools.callers import CallerOptions
 from mpiseq.tools.qc.reads import count_reads
-from mpiseq.tools.regions import UNCALLED_COST
-
-Pass = Callable[[], Iterator[Records]]
+from mpiseq.tools.regions import UNCALLED_COST, Region
 
 
-class _Source(NamedTuple):
+class PieceSource(NamedTuple):
     key: Key
     inputs: Mapping[str, Any]
     held: HeldRegion | None = None
@@ -36,10 +35,10 @@ class _Source(NamedTuple):
     """The lowest sort key that any later region needs."""
 
 
-class Call(QueuedStage[ReadsPipeline]):
-    name, unit = pieces.STAGE, "records"
+class MakePieces(QueuedStage[RegionPipeline]):
+    name = pieces.STAGE
 
-    def __init__(self, pipeline: ReadsPipeline) -> None:
+    def __init__(self, pipeline: RegionPipeline) -> None:
         super().__init__(pipeline)
         self._layouts: dict[str, Layout] = {}
         self._in_place: InPlace
@@ -50,18 +49,18 @@ class Call(QueuedStage[ReadsPipeline]):
 
     def facts(self, group: str) -> Settings:
         ploidies = self.pipeline.scope.ploidy_by_sex[self.pipeline.samples[group].sex]
-        return {"the digest of --ploidy, --ploidy-map and sex": ploidies.digest}
+        return {scope.PLOIDIES: ploidies.digest}
 
     def new_facts(self, group: str) -> Settings:
         ploidies = self.pipeline.scope.ploidy_by_sex[self.pipeline.samples[group].sex]
-        return {"the sex XY on T2T-CHM13": ploidies.is_male_on_t2t}
+        return {scope.MALE_ON_T2T: ploidies.is_male_on_t2t}
 
     def plan(self, group: str, results: Results) -> list[Task]:
         """In the order of the files, so that a piece seldom waits long for its offset."""
-        inputs = {step.name: step.inputs(results) for step in self.steps_of(RegionStep)}
+        inputs = {step.name: step.inputs(group, results) for step in self.steps_of(RegionStep)}
         pending = [
             held
-            for name, held in self.pipeline.stage(Sort).held[group].items()
+            for name, held in source_of(self.pipeline).held[group].items()
             if name not in results[self.name]
         ]
         lows = accumulate(
@@ -69,15 +68,18 @@ class Call(QueuedStage[ReadsPipeline]):
         )
         tasks = []
         for held, needed_from in zip(pending, reversed(list(lows)[:-1]), strict=True):
-            source = _Source(self.key(group, held.region.name), inputs, held, needed_from=needed_from)
+            source = PieceSource(self.key(group, held.region.name), inputs, held, needed_from=needed_from)
             tasks.append(Task(source.key, source, held.region.cost + 1, held.near))
         names = [region.name for region in self.pipeline.regions[group]]
-        for name, blobs, size in pieces.unplaced_runs(results):
-            source = _Source(self.key(group, name), inputs, unplaced=blobs)
+        for name, blobs, size in self.unplaced_runs(results):
+            source = PieceSource(self.key(group, name), inputs, unplaced=blobs)
             tasks.append(Task(source.key, source, size * UNCALLED_COST))
             names.append(name)
         self._layouts[group] = self._lay_out(group, names, results)
         return heavy_ones_early(tasks, self.job.cores)
+
+    def unplaced_runs(self, results: Results) -> Iterable[tuple[str, Sequence[Blob], int]]:
+        return ()
 
     def _lay_out(self, group: str, tasks: Sequence[str], results: Results) -> Layout:
         headers = {tool.output: tool.header_size(group) for tool in self.steps_of(RegionTool)}
@@ -97,23 +99,58 @@ class Call(QueuedStage[ReadsPipeline]):
     def abandon(self, group: str) -> None:
         self._layouts[group].abandon()
 
-    def run(self, source: _Source) -> dict[str, Any] | Future[dict[str, Any]]:
+    def run(self, source: PieceSource) -> dict[str, Any] | Future[dict[str, Any]]:
         outputs = [tool.output for tool in self.steps_of(RegionTool)]
-        free = partial(self.pipeline.shuffle.owner.holdings[source.key.group].free_below, source.needed_from)
-        return self._in_place.run(source.key, outputs, partial(self._make_pieces, source), on_turn=free)
+        make, on_turn = partial(self._make_pieces, source), partial(self.free_before, source)
+        return self._in_place.run(source.key, outputs, make, on_turn)
 
-    def _make_pieces(self, source: _Source, drafts: Drafts) -> dict[str, Any]:
-        job, region = self.job, source.held.region if source.held else None
+    def free_before(self, source: PieceSource) -> None:
+        """Called once all earlier tasks have run."""
+
+    def _make_pieces(self, source: PieceSource, drafts: Drafts) -> dict[str, Any]:
+        region = source.held.region if source.held else None
         visit = Visit(self.pipeline.samples[source.key.group], region, source.inputs)
+        self.run_tools(source, visit, drafts)
+        return {**visit.notes, "statistics": drafts.log.end_blob(visit.statistics.to_bytes())}
+
+    @abstractmethod
+    def run_tools(self, source: PieceSource, visit: Visit, drafts: Drafts) -> None: ...
+
+    def is_large(self, region: Region) -> bool:
+        """Too large to keep in memory between passes."""
+        return region.size * self.job.threads.count > self.job.budget.wave_bytes
+
+    def combine(self, group: str, results: Results, unsaved: list[Any]) -> Iterable[Outcome]:
+        sizes.note_calling(self.job, group, self.pipeline.regions[group], results)
+        return ()
+
+    def describe(self, outputs: Outputs, results: Results) -> None:
+        outputs.summary.update(regions=len(self.pipeline.regions[outputs.group]), waves=1)
+
+
+class Call(MakePieces):
+    """Its first tool writes the records, also those that have no place."""
+
+    unit = "records"
+    pipeline: ReadsPipeline
+
+    def unplaced_runs(self, results: Results) -> Iterable[tuple[str, Sequence[Blob], int]]:
+        return pieces.unplaced_runs(results)
+
+    def free_before(self, source: PieceSource) -> None:
+        self.pipeline.shuffle.owner.holdings[source.key.group].free_below(source.needed_from)
+
+    def run_tools(self, source: PieceSource, visit: Visit, drafts: Drafts) -> None:
+        region = visit.region
         first, *others = self.steps_of(RegionTool)
         with contextlib.ExitStack() as sorting:
             given: Pass = partial(self._unplaced, source.unplaced)
             if source.held:
-                given = sorting.enter_context(self.pipeline.stage(Sort).sorted_records(source.held, visit))
+                given = sorting.enter_context(source_of(self.pipeline).sorted_records(source.held, visit))
             # The first tool goes over the records once, and that pass counts them. The others may go over them often.
             first_pass = self._final(visit, given, is_counted=True)
             later_passes: Pass = partial(self._final, visit, given)
-            is_large = region is not None and region.size * job.threads.count > job.budget.wave_bytes
+            is_large = region is not None and self.is_large(region)
             if others and region and not is_large:
                 kept = list(first_pass)
                 first_pass, later_passes = iter(kept), partial(iter, kept)
@@ -123,7 +160,6 @@ class Call(QueuedStage[ReadsPipeline]):
                 if is_large:  # A caller's own process could not reuse what sorting has freed.
                     heap.release_freed_memory()
                 tool.run(visit, later_passes, drafts.of[tool.output], drafts.log)
-        return {**visit.notes, "statistics": drafts.log.end_blob(visit.statistics.to_bytes())}
 
     def _unplaced(self, blobs: Iterable[Blob]) -> Iterator[Records]:
         return (block.records for blob in blobs for block in read_stored_blocks(self.job.store, blob))
@@ -144,13 +180,7 @@ class Call(QueuedStage[ReadsPipeline]):
     def count(self, outcome: Outcome) -> int:
         return int(outcome.result["records"]["count"])
 
-    def combine(self, group: str, results: Results, unsaved: list[Any]) -> Iterable[Outcome]:
-        sizes.note_calling(self.job, group, self.pipeline.regions[group], results)
-        return ()
-
     def describe(self, outputs: Outputs, results: Results) -> None:
-        regions = self.pipeline.regions[outputs.group]
-        outputs.summary["counts"]["realigned"] = sum(
-            results[self.name][r.name].get("realigned", 0) for r in regions
-        )
-        outputs.summary.update(regions=len(regions), waves=1)
+        super().describe(outputs, results)
+        called = pieces.of_regions(results, self.pipeline.regions[outputs.group])
+        outputs.summary["counts"]["realigned"] = sum(piece.get("realigned", 0) for piece in called)

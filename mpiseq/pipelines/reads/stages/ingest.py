@@ -15,7 +15,7 @@ from isal.isal_zlib import crc32
 from mpiseq.arrays import I64, U8, U64, equal_runs
 from mpiseq.engine.exchange import Parcels, exchange
 from mpiseq.engine.stage import CollectiveStage, Results
-from mpiseq.engine.tasks import Key, Outcome
+from mpiseq.engine.tasks import KEPT, Key, Outcome
 from mpiseq.errors import InputError, MpiseqError
 from mpiseq.formats.bam.records import SECONDARY, SUPPLEMENTARY, Records
 from mpiseq.options import Settings
@@ -188,10 +188,7 @@ class Ingest(MakeChunks, CollectiveStage[ReadsPipeline]):
         """The ranges for another reading, if this one cannot be trusted."""
         again: list[_Part] = []
         for file, source in enumerate(self._sources):
-            if alignments.identity(source.path) != source.settings:
-                raise InputError(
-                    f"{source.path} changed while it was being read. Run again when it is complete."
-                )
+            source.check_unchanged()
             own = {part.range: tally for part, tally in zip(parts, tallies, strict=True) if part.file == file}
             corrected = self._readers[file].correct(list(own), [tally.extent for tally in own.values()])
             errors = [tally.error for tally in own.values() if tally.error and tally.extent]
@@ -255,6 +252,8 @@ class Ingest(MakeChunks, CollectiveStage[ReadsPipeline]):
 
 
 def _lacks_chunks(results: Results) -> bool:
+    if results[KEPT]:  # It is only being called again.
+        return False
     return not results[STREAM] or results[STREAM][str(_LANE)]["chunks"] != len(results[STAGE])
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mpiseq.formats.bam.records import Records
 from mpiseq.options import Options, option
-from mpiseq.pipelines.reads.shared import PREPARING
+from mpiseq.pipelines.reads.shared import PREPARING, ReadsPipeline
 from mpiseq.pipelines.reads.steps import RecordStep, Visit
 from mpiseq.tools import realignment
 
@@ -18,6 +18,7 @@ class RealignOptions(Options):
 
 class Realign(RecordStep):
     name = "realigning"
+    pipeline: ReadsPipeline
     options: RealignOptions
 
     @property

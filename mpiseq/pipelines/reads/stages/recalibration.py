@@ -19,7 +19,7 @@ from mpiseq.formats.vcf.known_fit import check_known_sites
 from mpiseq.formats.vcf.known_vcf import fingerprint
 from mpiseq.options import Chosen, Heading, Options, Settings, option, values
 from mpiseq.pipelines.reads.shared import ReadsPipeline
-from mpiseq.pipelines.reads.stages.sort import Sort
+from mpiseq.pipelines.reads.stages.regions import RegionSource
 from mpiseq.pipelines.reads.stages.sums import SumBlobs
 from mpiseq.pipelines.reads.steps import RecordStep, RegionSurvey, Visit
 from mpiseq.tools.recalibration import Counter, Counts, Recalibrator, Table
@@ -57,10 +57,14 @@ class QualityOptions(Options):
     keep_original_qualities: bool = option("--keep-original-qualities", default=False, help="in the OQ tag")
 
     def check(self, chosen: Chosen) -> None:
-        if self.keep_original_qualities and not self.quality_bins and chosen[TableOptions] == TableOptions():
+        if self.keep_original_qualities and not changes_qualities(chosen):
             raise UsageError(
                 "--keep-original-qualities needs --known-sites, --recal-table or --quality-bins."
             )
+
+
+def changes_qualities(chosen: Chosen) -> bool:
+    return chosen[TableOptions] != TableOptions() or bool(chosen[QualityOptions].quality_bins)
 
 
 def stored_counts(results: Results) -> Blob | None:
@@ -77,6 +81,7 @@ def check_given_table(table: Table, path: Path, sample: Sample) -> None:
 
 class CountErrors(RegionSurvey):
     name = "counting errors"
+    pipeline: ReadsPipeline
     options: TableOptions
 
     def __init__(self, pipeline: ReadsPipeline) -> None:
@@ -106,7 +111,10 @@ class SumErrors(SumBlobs):
     def blobs(self, sample: str, results: Results) -> Sequence[Blob]:
         if stored_counts(results) or not self.pipeline.chosen[TableOptions].learns_table:
             return []
-        return [results[Sort.name][region.name]["error_counts"] for region in self.pipeline.regions[sample]]
+        return [
+            results[RegionSource.name][region.name]["error_counts"]
+            for region in self.pipeline.regions[sample]
+        ]
 
     def add(self, packed: Iterable[bytes]) -> bytes:
         return sum(map(Counts.from_bytes, packed), Counts()).to_bytes()
@@ -131,14 +139,14 @@ class Recalibrate(RecordStep):
 
     @property
     def is_used(self) -> bool:
-        return bool(self._tables.learns_table or self._given or self.options.quality_bins)
+        return changes_qualities(self.pipeline.chosen)
 
     def facts(self, group: str) -> Settings:
         if self._given and self._tables.recal_table:
             check_given_table(self._given, self._tables.recal_table, self.pipeline.samples[group])
         return {}
 
-    def inputs(self, results: Results) -> Blob | None:
+    def inputs(self, sample: str, results: Results) -> Blob | None:
         return stored_counts(results)
 
     def apply(self, visit: Visit, batches: Iterable[Records]) -> Iterator[Records]:

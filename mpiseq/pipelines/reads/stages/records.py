@@ -9,6 +9,7 @@ from mpiseq.engine.store import BlobSink, BlobWriter
 from mpiseq.formats.bam.records import Records
 from mpiseq.pipelines.reads.encodings import RecordOptions
 from mpiseq.pipelines.reads.pieces import stored_pieces, total
+from mpiseq.pipelines.reads.shared import ReadsPipeline
 from mpiseq.pipelines.reads.stages.chunking import check_nothing_lost
 from mpiseq.pipelines.reads.steps import RegionTool, Visit
 
@@ -16,6 +17,7 @@ from mpiseq.pipelines.reads.steps import RegionTool, Visit
 class WriteRecords(RegionTool):
     name, suffixes = "writing records", [".bam", ".bam.bai", ".bam.csi", ".cram", ".cram.crai", ".sam"]
     output = "records"
+    pipeline: ReadsPipeline
     options: RecordOptions
 
     def header_size(self, sample: str) -> int:
@@ -47,10 +49,4 @@ class WriteRecords(RegionTool):
         check_nothing_lost(outputs, results, sum(piece["count"] for piece in records), self.options)
         outputs.joined.append(pipeline.encoding.file(sample, self._header(sample), records))
         covered = total(piece["coverage"] for piece in pieces)
-        summary["coverage"] = covered["bases"] / pipeline.prepared.length
-        if (targets := pipeline.scope.targets) is not None:
-            summary["targets"] = {
-                "bases": targets.bases,
-                "on_target_rate": covered["target_reads"] / max(1, summary["counts"]["mapped"]),
-                "coverage": covered["target_bases"] / targets.bases,
-            }
+        summary.update(pipeline.scope.figures(covered, pipeline.prepared.length, summary["counts"]["mapped"]))

@@ -10,7 +10,7 @@ from mpiseq.engine.store import Blob
 from mpiseq.engine.tasks import Outcome, Task
 from mpiseq.pipelines.reads.chunks import stored_chunks
 from mpiseq.pipelines.reads.pieces import stored_pieces
-from mpiseq.pipelines.reads.shared import ReadsPipeline
+from mpiseq.pipelines.reads.shared import RegionPipeline
 from mpiseq.report.run_json import PLOTS
 from mpiseq.tools.qc import digest, layouts
 from mpiseq.tools.qc.statistics import Statistics
@@ -18,7 +18,7 @@ from mpiseq.tools.qc.statistics import Statistics
 _BLOBS_PER_TASK = 64
 
 
-class SumBlobs(QueuedStage[ReadsPipeline]):
+class SumBlobs(QueuedStage[RegionPipeline]):
     unit = "pieces"
     saves_tasks = runs_tools = False
 
@@ -43,7 +43,7 @@ class AddStatistics(SumBlobs):
 
     name, suffixes = "statistics", [".stats.txt", ".vcf.stats.txt"]
 
-    def __init__(self, pipeline: ReadsPipeline) -> None:
+    def __init__(self, pipeline: RegionPipeline) -> None:
         super().__init__(pipeline)
         self._sums: dict[str, list[bytes]] = {}
 

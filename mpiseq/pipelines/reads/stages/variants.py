@@ -10,8 +10,8 @@ from mpiseq.engine.store import BlobSink, BlobWriter
 from mpiseq.formats.bam.records import Records
 from mpiseq.options import Settings
 from mpiseq.pipelines.reads.encodings import Gvcf, Vcf
-from mpiseq.pipelines.reads.pieces import stored_pieces, total
-from mpiseq.pipelines.reads.shared import ReadsPipeline
+from mpiseq.pipelines.reads.pieces import of_regions, total
+from mpiseq.pipelines.reads.shared import RegionPipeline
 from mpiseq.pipelines.reads.stages.library import library_errors
 from mpiseq.pipelines.reads.steps import RegionTool, Visit
 from mpiseq.tools.callers import BUILT_IN, CallerOptions, make_caller
@@ -23,9 +23,10 @@ class CallVariants(RegionTool):
     name, revision = "calling", 2
     suffixes = tuple(calls + index for calls in (Vcf.suffix, Gvcf.suffix) for index in ("", ".tbi", ".csi"))
     output = "calls"
+    VERSION = "the caller's version"
     options: CallerOptions
 
-    def __init__(self, pipeline: ReadsPipeline) -> None:
+    def __init__(self, pipeline: RegionPipeline) -> None:
         super().__init__(pipeline)
         job = self.job
         self._encoding = (Gvcf if self.options.gvcf else Vcf)(pipeline.genome)
@@ -34,10 +35,16 @@ class CallVariants(RegionTool):
         )
         job.on_root(self._caller.check_installation)
         pipeline.tools["caller"] = self._caller.version
-        self._version = {"the caller's version": self._caller.version}
+        self._version = {self.VERSION: self._caller.version}
         for ploidies in pipeline.scope.ploidy_by_sex.values():
             for ploidy in ploidies.stretches:
                 self._caller.check_ploidy(ploidy)
+        if not pipeline.is_recall:  # Which follows a pipeline that has warned.
+            self._warn()
+
+    def _warn(self) -> None:
+        job, pipeline = self.job, self.pipeline
+        for ploidies in pipeline.scope.ploidy_by_sex.values():
             for warning in ploidies.warnings:
                 job.progress.warn(warning)
         if tumours := [name for name, sample in pipeline.samples.items() if sample.is_tumour]:
@@ -55,8 +62,8 @@ class CallVariants(RegionTool):
     def padding(self, longest_span: int) -> int:
         return self._caller.padding(longest_span)
 
-    def inputs(self, results: Results) -> list[int]:
-        return library_errors(results)
+    def inputs(self, sample: str, results: Results) -> list[int]:
+        return library_errors(self.pipeline, sample, results) or []
 
     def header_size(self, sample: str) -> int:
         """An outside caller declares its fields only as it calls."""
@@ -89,9 +96,7 @@ class CallVariants(RegionTool):
 
     def describe(self, outputs: Outputs, results: Results) -> None:
         sample = outputs.group
-        pieces = [
-            piece for piece in stored_pieces(results, self.pipeline.regions[sample]) if piece.get("calls")
-        ]
+        pieces = of_regions(results, self.pipeline.regions[sample])
         distinct = {
             (blob["size"], blob["crc32"]): blob for blob in (piece["declarations"] for piece in pieces)
         }

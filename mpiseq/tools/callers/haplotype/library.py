@@ -15,6 +15,8 @@ from mpiseq.tools.callers.haplotype import _native
 from mpiseq.tools.callers.haplotype.exons import by_exon
 from mpiseq.tools.callers.haplotype.stretches import INFLUENCE, stretches, usable
 
+REVISION: Final = 1
+"""Raise it, with the caller's, when the counts change. An update then no longer trusts those that it finds noted."""
 _CELL: Final = 16
 _READS_PER_CELL: Final = 16
 """Of those that start in one cell of the reference, only the first are looked at. That bounds time and memory."""

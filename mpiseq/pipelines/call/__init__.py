@@ -1,0 +1,1 @@
+"""From sorted, indexed alignments to variants."""

@@ -1,0 +1,25 @@
+"""From sorted, indexed alignments to a VCF for each. The stages are those by which an update calls again."""
+
+from functools import partial
+
+from mpiseq.engine.driver import Driver
+from mpiseq.options import Chosen
+from mpiseq.pipelines import closing, resume, transfer
+from mpiseq.pipelines.call.inputs import AlignmentOptions, open_files
+from mpiseq.pipelines.reads.pipeline import CALLING, call_files, keep_others_in_report, possible_names
+from mpiseq.pipelines.reads.shared import IndexedPipeline, fetch_inputs, prepare_reference
+from mpiseq.pipelines.transfer import ResultOptions
+
+
+def run_call(chosen: Chosen, driver: Driver) -> None:
+    job = driver.job
+    transfer.check_writable(job, chosen[ResultOptions].results)
+    chosen = fetch_inputs(job, chosen)
+    prepared = prepare_reference(job, chosen)
+    files = open_files(job, chosen[AlignmentOptions], prepared.contigs)
+    pipeline = IndexedPipeline(job, chosen, CALLING, prepared, files)
+    read = [path for file in files.values() for path in (file.source.path, file.index)]
+    resume.open_out(driver, pipeline, list(pipeline.samples), partial(possible_names, stages=CALLING), read)
+    keep_others_in_report(driver)
+    call_files(driver, pipeline)
+    closing.close_out(driver, pipeline, chosen.described(), pipeline.tools)
