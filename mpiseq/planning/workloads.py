@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shlex
+import sys
 import zipfile
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
@@ -11,10 +12,14 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import TypeGuard
 
+from mpiseq.engine.monitoring.progress import Progress
 from mpiseq.errors import InputError, UsageError
 from mpiseq.formats.archives import is_archive
 from mpiseq.formats.fastq.shared import suits_sharing
 from mpiseq.formats.fastq.split import NoManifest, read_manifest
+from mpiseq.formats.sheet.alignment_sheet import read_alignment_sheet
+from mpiseq.formats.sheet.fastq_folders import find_samples
+from mpiseq.formats.sheet.illumina import warn_of_unused_mates
 from mpiseq.formats.sheet.sample_sheet import read_sample_sheet
 from mpiseq.formats.sheet.samples import Lane, ReadGroup
 from mpiseq.launch.survey import finished_groups
@@ -68,6 +73,13 @@ def _on_reads(job: Namespace) -> Workload:
         if files == list(filter(_is_local, files)):
             bases = input_sizes.total(input_sizes.bases_in_lanes(lanes))
     return workload_on_reads(job, reference, samples, bases, sites_bytes)
+
+
+def _call(job: Namespace) -> Workload:
+    """The model knows only `run --bam`, which takes more."""
+    is_listed = job.samples and _is_local(job.samples)
+    files = [sample.file for sample in read_alignment_sheet(job.samples)] if is_listed else job.files
+    return _on_reads(Namespace(**vars(job), bam=files or [job.samples]))
 
 
 def workload_on_reads(
@@ -155,6 +167,7 @@ def _map(job: Namespace) -> Workload:
 WORKLOADS: dict[str, Callable[[Namespace], Workload]] = {
     "run": _on_reads,
     "align": _on_reads,
+    "call": _call,
     "blast": _blast,
     "map": _map,
 }
@@ -171,12 +184,16 @@ def _bases_in_split(folder: Location) -> float | None:
 
 def _lanes_by_sample(job: Namespace) -> list[Sequence[Lane]]:
     """Without the finished samples whose reads have been taken away."""
+    listener = Progress(sys.stderr)
+    if job.fastq_dir:
+        return [sample.lanes for sample in find_samples(job.fastq_dir, job.sample, listener)]
     if job.samples and _is_local(job.samples):
-        samples = {sample.name: sample.lanes for sample in read_sample_sheet(job.samples)}
+        samples = {sample.name: sample.lanes for sample in read_sample_sheet(job.samples, listener)}
     else:
         mates = zip_longest(job.r1 or [job.samples], job.r2)
         lanes = tuple(Lane(ReadGroup.for_sample("sample"), tuple(filter(None, files))) for files in mates)
         samples = {job.sample[-1] if job.sample else "": lanes}
+        warn_of_unused_mates(() if job.interleaved else lanes, listener)
     gone = {
         name
         for name, lanes in samples.items()
