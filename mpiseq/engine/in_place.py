@@ -188,7 +188,11 @@ class InPlace:
         self._writers.shutdown(cancel_futures=True)
 
     def run(
-        self, key: Key, outputs: Sequence[str], make: Callable[[Drafts], T], on_turn: Callable[[], None]
+        self,
+        key: Key,
+        outputs: Sequence[str],
+        make: Callable[[Drafts], T],
+        on_turn: Callable[[], None] = lambda: None,
     ) -> T | Future[T]:
         """What `make` returns, once its blobs are durable. `on_turn` is called when all earlier tasks have run."""
         with self._store.open_log(key.group, "pieces") as log:

@@ -59,6 +59,20 @@ def unknown_contig(name: str, where: str, contigs: Sequence[Contig]) -> InputErr
     )
 
 
+def check_same_contig(stated: Contig, known: Contig, where: str) -> None:
+    """A file states the one, and the reference has the other under the same name."""
+    if stated.length != known.length:
+        difference = f"{stated.length:,} bases, but {known.length:,}"
+    elif stated.md5 and known.md5 and stated.md5 != known.md5:
+        difference = f"the checksum (M5) {stated.md5}, but {known.md5}"
+    else:
+        return
+    raise InputError(
+        f"in {where} the contig {stated.name!r} has {difference} in the reference. "
+        "Give the reference that the reads were aligned to."
+    )
+
+
 def _bare(name: str) -> str:
     bare = name.casefold().removeprefix("chr")
     return "m" if bare == "mt" else bare

@@ -39,10 +39,31 @@ def _took(run: Mapping[str, Any], out: Path) -> str:
 
 
 def _rows(sample: Mapping[str, Any], out: Path) -> Iterator[tuple[str, str]]:
-    yield from _search_rows(sample) if "queries" in sample["counts"] else _read_rows(sample)
+    if "cohort" in sample:
+        yield from _cohort_rows(sample)
+    else:
+        yield from _search_rows(sample) if "queries" in sample["counts"] else _read_rows(sample)
     files = [name for name in sample["outputs"] if not name.endswith((*INDEX_SUFFIXES, ".stats.txt"))]
     more = f", and {len(files) - _FILES_LISTED:,} more" if len(files) > _FILES_LISTED else ""
     yield "files", ", ".join(str(out / name) for name in files[:_FILES_LISTED]) + more
+
+
+def _cohort_rows(cohort: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    counts, families = cohort["cohort"], cohort.get("families", [])
+    yield "samples", f"{counts['samples']:,}"
+    yield (
+        "variants",
+        f"{counts['snps']:,} SNPs, {counts['indels']:,} indels; {counts['filtered']:,} lines filtered",
+    )
+    yield "no call", f"{counts['missing']:,} of {counts['genotypes']:,} genotypes"
+    if families:
+        sites, errors, new = (
+            sum(f[name] for f in families) for name in ("sites", "mendelian_errors", "de_novo")
+        )
+        yield (
+            "children",
+            f"{len(families):,}: {errors:,} Mendelian errors at {sites:,} sites, {new:,} likely de novo",
+        )
 
 
 def _search_rows(search: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

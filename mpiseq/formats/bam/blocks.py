@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import struct
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Final
@@ -13,6 +12,7 @@ import zstandard
 from numpy.typing import NDArray
 
 from mpiseq.arrays import I64, U64, cut_by_size
+from mpiseq.formats import zstd
 from mpiseq.formats.bam import _columns
 from mpiseq.formats.bam.records import Records
 
@@ -20,18 +20,8 @@ BLOCK_ROW: Final = np.dtype([("first_key", "<u8"), ("last_key", "<u8"), ("offset
 BlockTable = NDArray[np.void]
 
 _SIZE = struct.Struct("<Q")
-_LEVEL = 1
 _IN_COLUMNS = 1 << 63
 """In a block's count of labels. Version 1 of the checkpoint has blocks of whole records."""
-
-
-class _Codecs(threading.local):
-    def __init__(self) -> None:
-        self.compressor = zstandard.ZstdCompressor(_LEVEL, write_checksum=True)
-        self.decompressor = zstandard.ZstdDecompressor()
-
-
-_codecs = _Codecs()
 
 
 class BlockError(ValueError):
@@ -63,7 +53,7 @@ class Labelled:
 def pack(batch: Labelled) -> bytes:
     """One zstd frame with a checksum. Each column ends a block of it, so that it gets a code of its own."""
     labels = _SIZE.pack(_IN_COLUMNS | len(batch)) + batch.labels.view(np.uint8).reshape(-1, 8).T.tobytes()
-    stream = _codecs.compressor.compressobj(len(labels) + len(batch.records.data))
+    stream = zstd.codecs.compressor.compressobj(len(labels) + len(batch.records.data))
     parts = [stream.compress(labels)]
     for column in _columns.split(batch.records.data, batch.records.offsets):
         parts += stream.compress(column.data), stream.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)
@@ -72,14 +62,13 @@ def pack(batch: Labelled) -> bytes:
 
 def unpack(frame: bytes) -> Labelled:
     try:
-        data = np.frombuffer(_codecs.decompressor.decompress(frame), np.uint8)
+        data = np.frombuffer(zstd.decompress(frame), np.uint8)
         is_in_columns, count = divmod(_SIZE.unpack_from(data.data)[0], _IN_COLUMNS)
         labels, records = data[_SIZE.size :][: 8 * count], data[_SIZE.size + 8 * count :]
         if is_in_columns:
             labels, records = labels.reshape(8, count).T.ravel(), _columns.join(records, count)
         return Labelled(Records.parse(records), labels.view(np.uint64))
-    # A damaged header can ask for any amount of memory.
-    except (MemoryError, OverflowError, ValueError, struct.error, zstandard.ZstdError) as error:
+    except (ValueError, struct.error) as error:
         raise BlockError(str(error)) from error
 
 

@@ -9,11 +9,12 @@ from typing import ClassVar, Literal, TypedDict
 
 import numpy as np
 
+from mpiseq.arrays import I64
 from mpiseq.engine.outputs import JoinedFile, JoinedIndex
 from mpiseq.engine.store import Blob, BlobSink, BlobWriter
 from mpiseq.formats import bgzf, cram
 from mpiseq.formats.bam import sam
-from mpiseq.formats.bam.records import UNMAPPED, Records
+from mpiseq.formats.bam.records import UNMAPPED, Records, Spans
 from mpiseq.formats.bgzf.pieces import PieceIndex, PieceWriter, Scheme, bam_index, vcf_index
 from mpiseq.formats.fasta.reference import Reference
 from mpiseq.options import Heading, Options, option
@@ -175,8 +176,15 @@ class Vcf(Encoding):
         )
 
     def write(self, data: BlobSink, log: BlobWriter, calls: Calls) -> Piece:
+        return self.write_batches(data, log, [(calls.data, calls.offsets, calls.spans)])
+
+    def write_batches(
+        self, data: BlobSink, log: BlobWriter, batches: Iterable[tuple[bytes, I64, Spans]]
+    ) -> Piece:
+        """Each is some text, with the offsets and spans of its lines."""
         piece = PieceWriter(data.write, self._scheme)
-        piece.add(calls.data, calls.offsets, calls.spans)
+        for batch in batches:
+            piece.add(*batch)
         index = piece.finish()
         return _end_piece(data, log, index.to_bytes(), index.count)
 

@@ -66,6 +66,13 @@ def _assign(
     return {ploidy: Intervals(parts) for ploidy, parts in sorted(assigned.items()) if ploidy and parts}
 
 
+def pseudoautosomal(chromosome: str, contig: int, length: int) -> list[Interval]:
+    """Of X or Y, if its length is that of a known human assembly."""
+    return [
+        Interval(contig, first - 1, last) for first, last in _PSEUDOAUTOSOMAL.get((chromosome, length), ())
+    ]
+
+
 def _single_copy_in_males(contigs: Sequence[Contig]) -> tuple[Intervals, list[str]]:
     numbers = {contig.name: number for number, contig in enumerate(contigs)}
     names = {chromosome: name for chromosome in "XY" if (name := other_spelling(chromosome, contigs))}
@@ -74,9 +81,8 @@ def _single_copy_in_males(contigs: Sequence[Contig]) -> tuple[Intervals, list[st
     for chromosome, name in names.items():
         number = numbers[name]
         length = contigs[number].length
-        if shared := _PSEUDOAUTOSOMAL.get((chromosome, length)):
-            whole = Intervals([Interval(number, 0, length)])
-            haploid += whole.subtract([Interval(number, first - 1, last) for first, last in shared])
+        if shared := pseudoautosomal(chromosome, number, length):
+            haploid += Intervals([Interval(number, 0, length)]).subtract(shared)
         else:
             unknown.append(name)
     if names and not unknown:

@@ -15,7 +15,7 @@ from mpiseq.arrays import I32, I64, U32, U64
 from mpiseq.errors import InputError
 from mpiseq.formats import bgzf
 from mpiseq.formats.bam.records import DUPLICATE, Records
-from mpiseq.formats.contigs import Contig, unknown_contig
+from mpiseq.formats.contigs import Contig, check_same_contig, unknown_contig
 from mpiseq.formats.cram import CRAM_EOF
 from mpiseq.formats.headers import has_huge_header, header_too_large
 from mpiseq.formats.sheet.samples import ReadGroup
@@ -218,20 +218,10 @@ def _contig_numbers(path: Path, own: Sequence[Contig], contigs: Sequence[Contig]
             "and give that with -1 and -2."
         )
     numbers = {contig.name: number for number, contig in enumerate(contigs)}
-    for name, length, md5 in own:
-        if name not in numbers:
-            raise unknown_contig(name, str(path), contigs)
-        known = contigs[numbers[name]]
-        if length != known.length:
-            difference = f"{length:,} bases, but {known.length:,}"
-        elif md5 and known.md5 and md5 != known.md5:
-            difference = f"the checksum (M5) {md5}, but {known.md5}"
-        else:
-            continue
-        raise InputError(
-            f"in {path} the contig {name!r} has {difference} in the reference. "
-            "Give the reference that the reads were aligned to."
-        )
+    for contig in own:
+        if contig.name not in numbers:
+            raise unknown_contig(contig.name, str(path), contigs)
+        check_same_contig(contig, contigs[numbers[contig.name]], str(path))
     return np.array([numbers[contig.name] for contig in own], np.int32)
 
 

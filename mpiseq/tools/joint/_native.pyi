@@ -10,6 +10,7 @@ BLOCK: np.dtype[np.void]
 
 class GvcfParser:
     line_number: int
+    last_start: int
     def __init__(self, line_number: int) -> None: ...
     def parse(
         self, text: bytes, place_of: Callable[[bytes], tuple[int, int]]
@@ -22,7 +23,9 @@ class Misfit(Exception): ...
 class Joiner:
     counts: dict[str, int]
     trio_counts: I64
-    def __init__(self, blocks: list[U8], lines: list[U8], bases: bytes, first_base: int, trios: I32) -> None: ...
+    def __init__(
+        self, blocks: list[U8], lines: list[U8], bases: bytes, first_base: int, trios: I32
+    ) -> None: ...
     def batch(
         self, contig: bytes, origin: int, start: int, end: int, chromosome: int
     ) -> tuple[bytes, I64] | None: ...

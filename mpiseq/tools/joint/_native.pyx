@@ -105,12 +105,17 @@ cdef class GvcfParser:
     def line_number(self):
         return self.parser.line_number
 
+    @property
+    def last_start(self):
+        return self.parser.last_start
+
     def parse(self, bytes text not None, place_of):
         """The blocks and packed lines of whole lines. `place_of` gives the origin and length of each new contig.
 
         Raises ValueError with the cause, at `line_number`.
         """
         if not text.endswith(b"\n"):
+            self.parser.line_number += text.count(b"\n")
             raise ValueError("it has no end, so the file is cut short")
         cdef Parser* parser = &self.parser
         cdef const char* first = text

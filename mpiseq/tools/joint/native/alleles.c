@@ -5,7 +5,8 @@
 
 #include "genotypes.h"
 
-enum { MIN_QUALITY = 20 };
+/* Of an allele that no caller has passed. It is GATK's, whose gVCFs leave that to joint genotyping. */
+enum { MIN_QUALITY = 30 };
 
 /* Where the next events go, and the text of those that their line does not spell. */
 typedef struct {

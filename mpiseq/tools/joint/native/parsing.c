@@ -169,7 +169,8 @@ static bool copy_alleles(const Row *row, Line *line) {
 /* GATK before 4.1 left GT unphased, and its PID starts with the position of the set. */
 static void read_phase(const Row *row, Line *line) {
     Text set = row->fields[is_missing(row->fields[PS]) ? PID : PS];
-    line->phase_set = MAX(0, MIN(whole_number(take_until(&set, '_')), INT32_MAX));
+    int64_t position = whole_number(take_until(&set, '_'));
+    line->phase_set = MAX(0, MIN(position, INT32_MAX));
     line->is_phased = row->is_phased;
     if (row->is_phased || row->ploidy != 2 || MIN(row->genotype[0], row->genotype[1])) return;
     bool is_first = equals(row->fields[PGT], TEXT("1|0"));

@@ -1,0 +1,25 @@
+"""Genotype the gVCFs of many samples together, into cohort.vcf.gz.
+
+The same command again resumes the job.
+"""
+
+import argparse
+
+from mpiseq.cli import jobs
+from mpiseq.cli.parsing import add_options
+from mpiseq.engine.options import OutOptions
+from mpiseq.pipelines.joint.pipeline import GvcfOptions, run_joint
+from mpiseq.pipelines.joint.shared import CohortOptions
+from mpiseq.pipelines.reads.reference import ReferenceOptions
+from mpiseq.pipelines.transfer import ResultOptions
+from mpiseq.pipelines.updating import UpdateOptions
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_options(parser, GvcfOptions, OutOptions, ReferenceOptions, ResultOptions, CohortOptions)
+    jobs.add_job_arguments(parser)
+    add_options(parser, UpdateOptions)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    return jobs.start(arguments, run_joint)

@@ -1,0 +1,115 @@
+"""The stage that joins all samples in each region, into a piece of the cohort's VCF that is written in place."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mpiseq.arrays import I32, I64
+from mpiseq.engine.in_place import Drafts, InPlace, Layout
+from mpiseq.engine.outputs import Outputs
+from mpiseq.engine.stage import PreparedStage, Results
+from mpiseq.engine.tasks import Outcome, Task
+from mpiseq.options import Settings
+from mpiseq.pipelines.joint.scan import Scan, Scanned, read_slices
+from mpiseq.pipelines.joint.shared import GROUP, CohortPipeline
+from mpiseq.pipelines.reads.encodings import Vcf
+from mpiseq.pipelines.reads.pieces import total
+from mpiseq.tools.joint import joining
+
+_OUTPUT = "calls"
+_FAMILIES = ".families.tsv"
+_COUNTS_AT_ONCE = 1024
+
+
+class Genotype(PreparedStage[CohortPipeline]):
+    name, unit = "genotype", "sites"
+    suffixes = (_FAMILIES, *(Vcf.suffix + index for index in ("", ".tbi", ".csi")))
+
+    def __init__(self, pipeline: CohortPipeline) -> None:
+        super().__init__(pipeline)
+        self._encoding = Vcf(pipeline.genome)
+        self._regions = [str(number) for number in range(pipeline.axis.region_count)]
+        self._layouts: dict[str, Layout] = {}
+        self._scanned: list[Scanned]
+        self._trios: I32
+        self._in_place: InPlace
+
+    def facts(self, group: str) -> Settings:
+        return {"the pedigree": [child[:-1] for child in self.pipeline.families.children]}
+
+    def prepare(self, groups: Mapping[str, Results]) -> None:
+        for results in groups.values():
+            saved = results[Scan.name]
+            self._scanned = self.job.world.broadcast(partial(_in_order, saved))
+            self._trios = self.pipeline.families.trios([sample["has_one_x"] for sample in self._scanned])
+
+    def plan(self, group: str, results: Results) -> list[Task]:
+        saved = {name: {_OUTPUT: notes[_OUTPUT]["data"]} for name, notes in results[self.name].items()}
+        self._layouts[group] = Layout(
+            self.job.store, group, {_OUTPUT: len(self._header())}, self._regions, saved
+        )
+        return [Task(self.key(group, name), int(name)) for name in self._regions]
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        self._in_place = InPlace(self.job, self._layouts)
+        yield
+        self._in_place.close()
+
+    def abandon(self, group: str) -> None:
+        self._layouts[group].abandon()
+
+    def run(self, number: int) -> dict[str, Any] | Future[dict[str, Any]]:
+        return self._in_place.run(self.key(GROUP, number), [_OUTPUT], partial(self._join, number))
+
+    def _join(self, number: int, drafts: Drafts) -> dict[str, Any]:
+        pipeline = self.pipeline
+        slices = read_slices(self.job.store, self._scanned, number)
+        region = joining.JoinedRegion(
+            pipeline.genome, pipeline.axis, number, pipeline.files, slices, self._trios
+        )
+        piece = self._encoding.write_batches(
+            drafts.of[_OUTPUT], drafts.log, region.lines(pipeline.inheritance)
+        )
+        return {
+            _OUTPUT: piece,
+            "counts": region.counts,
+            "trios": drafts.log.end_blob(region.trio_counts.tobytes()),
+        }
+
+    def count(self, outcome: Outcome) -> int:
+        return int(outcome.result["counts"]["lines"])
+
+    def _header(self) -> bytes:
+        pipeline = self.pipeline
+        text = joining.header(pipeline.genome.contigs, pipeline.samples, bool(pipeline.families.children))
+        return self._encoding.encode_header(text.decode())
+
+    def describe(self, outputs: Outputs, results: Results) -> None:
+        regions, families = [results[self.name][name] for name in self._regions], self.pipeline.families
+        outputs.joined.append(
+            self._encoding.file(GROUP, self._header(), [notes[_OUTPUT] for notes in regions])
+        )
+        counts = total(notes["counts"] for notes in regions)
+        outputs.summary.update(cohort={"samples": len(self.pipeline.samples), **counts}, regions=len(regions))
+        if families.children:
+            summed = self._sum_trios(regions)
+            outputs.whole[GROUP + _FAMILIES] = families.table(summed)
+            outputs.summary["families"] = families.summary(summed)
+
+    def _sum_trios(self, regions: list[Mapping[str, Any]]) -> I64:
+        summed = np.zeros((len(self.pipeline.families.children), 3), np.int64)
+        for start in range(0, len(regions), _COUNTS_AT_ONCE):
+            for counts in self.job.store.read_all(
+                [notes["trios"] for notes in regions[start:][:_COUNTS_AT_ONCE]]
+            ):
+                summed += np.frombuffer(counts, np.int64).reshape(summed.shape)
+        return summed
+
+
+def _in_order(saved: Mapping[str, Scanned]) -> list[Scanned]:
+    return [saved[str(number)] for number in range(len(saved))]

@@ -1,0 +1,97 @@
+"""The stage that reads each gVCF once, and saves it in slices that a region can read alone."""
+
+import struct
+from array import array
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import TypedDict
+
+from mpiseq.engine.stage import QueuedStage, Results
+from mpiseq.engine.store import Blob, Store
+from mpiseq.engine.tasks import Outcome, Task
+from mpiseq.formats import zstd
+from mpiseq.options import Settings
+from mpiseq.pipelines.joint.shared import GROUP, CohortPipeline
+from mpiseq.storage import remote
+from mpiseq.system import traffic
+from mpiseq.tools.joint.families import Chromosome
+from mpiseq.tools.joint.slices import Slice, Slicer
+
+_TWO_EDGES = struct.Struct("2q")
+_FIRST_EDGE = 1
+"""No edge is 0, which is what a lost write leaves."""
+
+
+class Scanned(TypedDict):
+    slices: Blob
+    edges: Blob
+    """Of the slices, in their blob. The root could not hold them for every sample and region."""
+    has_one_x: bool
+
+
+class Scan(QueuedStage[CohortPipeline]):
+    name, unit = "scan", "files"
+
+    def facts_of_input(self, group: str, results: Results) -> Settings:
+        pipeline = self.pipeline
+        return {
+            "the reference's digest": pipeline.prepared.digest,
+            "the samples": pipeline.samples,
+            **{
+                f"the size and time of {file.sample}'s gVCF": [file.size, file.version]
+                for file in pipeline.files
+            },
+            "the regions' length": pipeline.axis.region_length,
+        }
+
+    def plan(self, group: str, results: Results) -> list[Task]:
+        tasks = [
+            Task(self.key(group, number), number, file.size)
+            for number, file in enumerate(self.pipeline.files)
+        ]
+        return sorted(tasks, key=lambda task: -task.weight)
+
+    def run(self, number: int) -> Scanned:
+        file, axis = self.pipeline.files[number], self.pipeline.axis
+        x = self.pipeline.inheritance.contig_of.get(Chromosome.X)
+        slicer = Slicer(file.location, axis, (0, 0) if x is None else (axis.origins[x], axis.origins[x + 1]))
+        edges = array("q", [_FIRST_EDGE])
+        with self.job.store.open_log(GROUP, "slices") as log:
+            log.write(bytes(_FIRST_EDGE))
+            for packed in slicer.slices():
+                log.write(packed)
+                edges.append(edges[-1] + len(packed))
+            saved = Scanned(
+                slices=log.end_blob(), edges=log.end_blob(edges.tobytes()), has_one_x=slicer.has_one_x
+            )
+        if remote.stat(file.location)[:2] != (file.size, file.version):
+            raise remote.changed_while_read(file.location)
+        return saved
+
+    def count(self, outcome: Outcome) -> int:
+        return 1
+
+
+def read_slices(store: Store, samples: Sequence[Scanned], region: int) -> list[Slice]:
+    """One file is open at a time, and each only once."""
+    found = dict(_read_by_file(store, samples, region))
+    return [found[number] for number in range(len(samples))]
+
+
+def _read_by_file(store: Store, samples: Sequence[Scanned], region: int) -> Iterator[tuple[int, Slice]]:
+    def file_of(number: int) -> str:
+        return samples[number]["slices"]["file"]
+
+    for _, (*numbers,) in groupby(sorted(range(len(samples)), key=file_of), file_of):
+        with store.open(samples[numbers[0]]["slices"]) as file:
+            for number in numbers:
+                slices, edges = samples[number]["slices"], samples[number]["edges"]
+                try:
+                    start, end = _TWO_EDGES.unpack(
+                        traffic.pread(file, _TWO_EDGES.size, edges["offset"] + 8 * region)
+                    )
+                    if not _FIRST_EDGE <= start <= end <= slices["size"]:
+                        raise store.damage(edges)
+                    yield number, Slice.unpack(traffic.pread(file, end - start, slices["offset"] + start))
+                except (struct.error, zstd.DamagedFrame):
+                    raise store.damage(slices) from None

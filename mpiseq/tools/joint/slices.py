@@ -1,0 +1,104 @@
+"""A gVCF, checked and cut into a compressed slice for each region."""
+
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpiseq.arrays import I64, U8
+from mpiseq.errors import InputError
+from mpiseq.formats import zstd
+from mpiseq.formats.contigs import unknown_contig
+from mpiseq.formats.vcf import gvcf
+from mpiseq.storage.urls import Location
+from mpiseq.tools.joint._native import BLOCK, REACH, GvcfParser, line_table
+from mpiseq.tools.joint.axis import Axis
+
+_BLOCK_COUNT = struct.Struct("<Q")
+
+
+class Slice(NamedTuple):
+    """A sample's records that touch a region, and perhaps a few more."""
+
+    blocks: U8
+    lines: U8
+
+    def pack(self) -> bytes:
+        if not len(self.blocks) and not len(self.lines):
+            return b""
+        rows = self.blocks.reshape(-1, BLOCK.itemsize)
+        return zstd.compress(b"".join([_BLOCK_COUNT.pack(len(rows)), self.lines.data, rows.T.tobytes()]))
+
+    @classmethod
+    def unpack(cls, frame: bytes) -> "Slice":
+        """Raises zstd.DamagedFrame."""
+        data = np.frombuffer(zstd.decompress(frame) if frame else _BLOCK_COUNT.pack(0), np.uint8)
+        (count,) = _BLOCK_COUNT.unpack_from(data.data)
+        lines_end = len(data) - count * BLOCK.itemsize
+        blocks = data[lines_end:].reshape(BLOCK.itemsize, count).T.ravel()
+        return cls(blocks, data[_BLOCK_COUNT.size : lines_end].copy())
+
+    @property
+    def first_line_start(self) -> int | None:
+        return int(self.lines[:8].view(np.int64)[0]) if len(self.lines) else None
+
+
+class Slicer:
+    """Reads one file. What it finds out about the sample is complete once the slices are."""
+
+    def __init__(self, location: Location, axis: Axis, sex_chromosome: tuple[int, int]) -> None:
+        self._location, self._axis, self._x = location, axis, sex_chromosome
+        self._numbers = {contig.name.encode(): number for number, contig in enumerate(axis.contigs)}
+        self.has_one_x = False
+
+    def slices(self) -> Iterator[bytes]:
+        """Packed, for each region in turn."""
+        blocks, lines, done = np.empty(0, BLOCK), np.empty(0, np.uint8), 0
+        for more_blocks, more_lines, reached in self._parse():
+            blocks, lines = np.concatenate([blocks, more_blocks]), np.concatenate([lines, more_lines])
+            complete = max(done, min(reached // self._axis.region_length, self._axis.region_count))
+            edges = np.arange(done, complete + 1) * self._axis.region_length
+            offsets, line_starts, line_ends = line_table(lines)
+            of_blocks = _overlapping(blocks["start"], blocks["start"] + blocks["length"], edges)
+            of_lines = np.append(offsets, len(lines))[_overlapping(line_starts, line_ends, edges)]
+            for region in range(complete - done):
+                own_blocks = blocks[of_blocks[0, region] : of_blocks[1, region + 1]]
+                yield Slice(
+                    own_blocks.view(np.uint8), lines[of_lines[0, region] : of_lines[1, region + 1]]
+                ).pack()
+            blocks, lines, done = blocks[of_blocks[0, -1] :], lines[of_lines[0, -1] :], complete
+
+    def _parse(self) -> Iterator[tuple[NDArray[np.void], U8, int]]:
+        """Batches of blocks and lines, each with the place before which no later record reaches."""
+        has_blocks = False
+        with gvcf.reading(self._location) as (header, batches):
+            parser = GvcfParser(header.line_count + 1)
+            for text in batches:
+                try:
+                    blocks, lines = parser.parse(text, self._place_of)
+                except ValueError as error:
+                    raise InputError(f"{self._location}, line {parser.line_number:,}: {error}.") from None
+                has_blocks |= len(blocks) > 0
+                haploid = blocks["start"][blocks["ploidy"] == 1]
+                self.has_one_x |= bool(((self._x[0] <= haploid) & (haploid < self._x[1])).any())
+                yield blocks, lines, parser.last_start - REACH
+        if not has_blocks:
+            raise InputError(
+                f"{self._location} has no reference blocks, so it cannot tell the reference from a lack of reads. "
+                "Give a gVCF, such as `--gvcf` writes."
+            )
+        yield np.empty(0, BLOCK), np.empty(0, np.uint8), self._axis.length + self._axis.region_length
+
+    def _place_of(self, name: bytes) -> tuple[int, int]:
+        if (number := self._numbers.get(name)) is None:
+            raise unknown_contig(name.decode(errors="replace"), str(self._location), self._axis.contigs)
+        return int(self._axis.origins[number]), self._axis.contigs[number].length
+
+
+def _overlapping(starts: I64, ends: I64, edges: I64) -> I64:
+    """Two rows: for each edge, the first of these sorted spans that ends after it, and the first that starts after."""
+    return np.stack(
+        [np.searchsorted(np.maximum.accumulate(ends), edges, "right"), np.searchsorted(starts, edges)]
+    )
