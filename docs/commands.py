@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mpiseq.cli import build_parser
+from mpiseq.cli.parsing import subparsers_of
 
 _INTRODUCTION = """\
 # Command reference
@@ -23,8 +24,7 @@ class Group(NamedTuple):
 
 def reference() -> Iterator[str]:
     """The page's paragraphs. Options that commands share are listed under the first, with `run` leading."""
-    (subparsers,) = (item for item in build_parser()._actions if isinstance(item, argparse._SubParsersAction))
-    commands = dict(sorted(subparsers.choices.items(), key=lambda command: command[0] != "run"))
+    commands = dict(sorted(subparsers_of(build_parser()).items(), key=lambda command: command[0] != "run"))
     yield _INTRODUCTION
     yield " · ".join(f"[{name}](#mpiseq-{name})" for name in commands)
     owners: dict[Group, str] = {}

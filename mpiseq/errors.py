@@ -19,6 +19,10 @@ class InputError(MpiseqError):
     """An input file is missing, malformed or at odds with another. Trying again cannot help."""
 
 
+class HostError(InputError):
+    """A file is missing on one host, which may not be that of the first rank."""
+
+
 class ResourceError(MpiseqError):
     """The machine lacks memory, disk or a program."""
 

@@ -80,6 +80,9 @@ def own_environment(made_once):
     with pytest.MonkeyPatch.context() as patch, socket.socket() as deaf:
         # Indexes of read-only references go here, and are shared by the whole session.
         patch.setenv("XDG_CACHE_HOME", str(made_once("cache", lambda _: None)))
+        # No test reads the site's or the user's options.
+        patch.setenv("MPISEQ_SITE_CONFIG", "")
+        patch.setenv("XDG_CONFIG_HOME", str(made_once("config", lambda _: None)))
         # Picard starts sooner. MarkDuplicates fills arrays whose size follows the largest heap.
         patch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xmx400m")
         # Or each of some thousand processes compiles whatever has no bytecode yet.

@@ -8,29 +8,24 @@ import pkgutil
 import sys
 import time
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from functools import cache
+from typing import NoReturn
 
 from mpiseq import __version__
 from mpiseq.cli import commands
-from mpiseq.cli.parsing import StoreOnce, chosen_in
+from mpiseq.cli.config import flags
+from mpiseq.cli.config.files import Commands
+from mpiseq.cli.config.keys import keys_of
+from mpiseq.cli.config.settings import settle
+from mpiseq.cli.parsing import Parser, chosen_in, subparsers_of
 from mpiseq.engine.library import launched_rank
-from mpiseq.errors import MpiseqError, Stopped, UsageError
-from mpiseq.storage.urls import redact
+from mpiseq.errors import HostError, MpiseqError, Stopped
 from mpiseq.system import streams
 
 _COMMANDS = tuple(module.name for module in pkgutil.iter_modules(commands.__path__))
 _SECONDS_FOR_THE_FIRST_TO_SPEAK = 2
 _NEVER_LAUNCHED = ("delete", "index", "split", "status", "submit")
 _TAKE_OPTIONS = ("--aligner-args", "--caller-args", "--command", "--options", "--sbatch")
-
-
-class _Parser(argparse.ArgumentParser):
-    def __init__(self, **details: Any) -> None:
-        super().__init__(**details)
-        self.register("action", None, StoreOnce)
-
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{redact(message)}. See `{self.prog} --help`.")
 
 
 def main() -> NoReturn:
@@ -42,6 +37,8 @@ def main() -> NoReturn:
     try:
         gc.disable()  # Importing the command leaves nothing to collect.
         arguments = parse_arguments(sys.argv[1:])
+        debug = arguments.debug
+        os.environ.update(arguments.settings.variables())  # For the ranks of -n.
         gc.freeze()  # Nor need any later collection go through its modules.
         gc.enable()
         sys.exit(arguments.main(arguments))
@@ -53,10 +50,23 @@ def main() -> NoReturn:
         _fail(error)
 
 
-def parse_arguments(words: list[str]) -> argparse.Namespace:
+def parse_arguments(words: list[str], sources: flags.Sources | None = None) -> argparse.Namespace:
+    """With the options of the files that the words name, or that `sources` does."""
+    command, *rest = _join_passed_options(words) or [""]
+    if command not in _COMMANDS:
+        return build_parser().parse_args(words)  # It ends with the help, the version or an error.
     # Importing the other commands would slow the start of every rank.
-    named = [name for name in _COMMANDS if name in words[:1]]
-    arguments = build_parser(named or _COMMANDS).parse_args(_join_passed_options(words))
+    parser_of = cache(lambda name: build_parser([name]))
+    known = Commands(_COMMANDS, cache(lambda name: keys_of(subparsers_of(parser_of(name))[name])))
+    flagged = flags.keys_in(command, rest, known.keys_of(command))
+    if "help" in flagged:  # Whatever is wrong with a file.
+        parser_of(command).parse_args([command, "--help"])
+    settings = settle(command, flagged, sources or flags.sources_in(command, rest), known)
+    if not settings.is_inherited and launched_rank() == 0:
+        for note in settings.notes():
+            print(note, file=sys.stderr, flush=True)
+    arguments = parser_of(command).parse_args([command, *settings.added_to(rest)])
+    arguments.settings, arguments.origins = settings, settings.origins(known.keys_of(command))
     if arguments.check:
         arguments.check(arguments)
     arguments.chosen = chosen_in(arguments)
@@ -64,18 +74,17 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
 
 
 def build_parser(names: Sequence[str] = _COMMANDS) -> argparse.ArgumentParser:
-    parser = _Parser(
-        prog="mpiseq", description="From FASTQ to variants in one MPI program.", allow_abbrev=False
-    )
+    parser = Parser(prog="mpiseq", description="From FASTQ to variants in one MPI program.")
     parser.add_argument("--version", action="version", version=f"mpiseq {__version__}")
     subparsers = parser.add_subparsers(metavar="COMMAND", dest="command_name", required=True)
     for name in names:
         module = importlib.import_module(f"{commands.__name__}.{name}")
         summary = str(module.__doc__).splitlines()[0]
-        command = subparsers.add_parser(name, help=summary, description=module.__doc__, allow_abbrev=False)
+        command = subparsers.add_parser(name, help=summary, description=module.__doc__)
         command.set_defaults(kinds=[])
         module.add_arguments(command)
         command.add_argument("--debug", action="store_true", help="show the traceback of an error")
+        flags.add_arguments(command)
         command.set_defaults(main=module.main, check=getattr(module, "check", None))
     return parser
 
@@ -88,8 +97,9 @@ def _join_passed_options(words: list[str]) -> list[str]:
 
 def _fail(error: MpiseqError | OSError) -> NoReturn:
     """Every rank meets such an error alike, so only the first tells of it. A command without ranks always does."""
-    if launched_rank() == 0 or (sys.argv[1:] and sys.argv[1] in _NEVER_LAUNCHED):
-        print(f"mpiseq: error: {error}", file=sys.stderr)
-    else:
+    is_first = launched_rank() == 0 or (sys.argv[1:] and sys.argv[1] in _NEVER_LAUNCHED)
+    if not is_first:
         time.sleep(_SECONDS_FOR_THE_FIRST_TO_SPEAK)  # A launcher kills the others when one fails.
+    if is_first or isinstance(error, HostError):
+        print(f"mpiseq: error: {error}", file=sys.stderr)
     sys.exit(error.exit_status if isinstance(error, MpiseqError) else 1)

@@ -3,16 +3,19 @@
 import argparse
 import contextlib
 import os
+import socket
 import sys
 from collections.abc import Callable
 from functools import partial
 from itertools import chain
 from pathlib import Path
 
+from mpiseq.cli.config.settings import Settings
 from mpiseq.cli.parsing import add_options, group_of
 from mpiseq.engine.driver import Driver
 from mpiseq.engine.options import FAILURES, RESOURCES, JobOptions
 from mpiseq.engine.runner import run_job
+from mpiseq.engine.world import World
 from mpiseq.errors import UsageError
 from mpiseq.launch.hosts import is_this_host, parse_hosts, read_hostfile
 from mpiseq.launch.launchers import Launcher
@@ -59,8 +62,23 @@ def start(arguments: argparse.Namespace, workflow: Callable[[Chosen, Driver], No
                 launcher, sys.argv[1:], values.from_arguments(Supervision, arguments), report_failure
             )
 
-    chosen = arguments.chosen
-    run_job(arguments.out, chosen[JobOptions], partial(workflow, chosen), report_failure, arguments.debug)
+    def work(driver: Driver) -> None:
+        if not arguments.settings.is_inherited:
+            _check_same_settings(arguments.settings, driver.job.world)
+        workflow(arguments.chosen, driver)
+
+    run_job(arguments.out, arguments.chosen[JobOptions], work, report_failure, arguments.debug)
+
+
+def _check_same_settings(settings: Settings, world: World) -> None:
+    """Under the user's own launcher, each rank has read the files for itself."""
+    own = {key: setting.words for key, setting in settings.taken.items()}
+    firsts = world.broadcast(lambda: own)
+    if differing := sorted(key for key in own | firsts if own.get(key) != firsts.get(key)):
+        raise UsageError(
+            f"the files of options on {socket.gethostname()} differ from the first rank's, in {', '.join(differing)}. "
+            "Start the job with -n, or give --no-defaults and a --config file that all hosts see."
+        )
 
 
 def launcher_for(arguments: argparse.Namespace) -> Launcher | None:

@@ -1,13 +1,15 @@
 """From declared options to argparse, and back."""
 
 import argparse
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import Field
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from mpiseq.engine.library import is_launched
-from mpiseq.options import Chosen, Declaration, Heading, Kind, OneOf, Options, values
+from mpiseq.errors import UsageError
+from mpiseq.options import Chosen, Declaration, Heading, Kind, OneOf, Options, Origins, values
+from mpiseq.storage.urls import redact
 from mpiseq.system import launch
 
 
@@ -22,6 +24,20 @@ class StoreOnce(argparse._StoreAction):
         if self.type in values.OF_SMALL_INPUTS and isinstance(value, Path) and not is_launched():
             launch.keep_if_piped(value)
         super().__call__(parser, namespace, value, flag)
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **details: Any) -> None:
+        super().__init__(**details, allow_abbrev=False)
+        self.register("action", None, StoreOnce)
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{redact(message)}. See `{self.prog} --help`.")
+
+
+def subparsers_of(parser: argparse.ArgumentParser) -> Mapping[str, argparse.ArgumentParser]:
+    (commands,) = (action for action in parser._actions if isinstance(action, argparse._SubParsersAction))
+    return commands.choices
 
 
 def group_of(parser: argparse.ArgumentParser, heading: Heading | None) -> argparse._ActionsContainer:
@@ -84,7 +100,7 @@ def options_in(arguments: argparse.Namespace, kind: type[Kind]) -> Kind:
 
 def chosen_in(arguments: argparse.Namespace) -> Chosen:
     """Raises UsageError unless the options go together."""
-    chosen = Chosen(options_in(arguments, kind) for kind in arguments.kinds)
+    chosen = Chosen([*(options_in(arguments, kind) for kind in arguments.kinds), Origins(arguments.origins)])
     for options in chosen:
         options.check(chosen)
     return chosen

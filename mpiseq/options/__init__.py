@@ -99,6 +99,14 @@ class Options:
         return dataclasses.replace(self, **{name: _each(change, getattr(self, name)) for name in names})
 
 
+@dataclass(frozen=True)
+class Origins(Options):
+    """Where the value of each option came from, for run.json."""
+
+    section = None
+    by_key: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+
 def _each(function: Callable[[Any], Any], files: Any) -> Any:
     return tuple(map(function, files)) if isinstance(files, tuple) else files and function(files)
 

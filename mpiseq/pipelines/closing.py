@@ -14,6 +14,7 @@ from mpiseq.engine.monitoring.history import History
 from mpiseq.engine.stage import Pipeline
 from mpiseq.engine.tasks import Endings
 from mpiseq.errors import MpiseqError, UsageError
+from mpiseq.options import Origins
 from mpiseq.pipelines import upload
 from mpiseq.pipelines.transfer import ResultOptions
 from mpiseq.report import bottleneck, run_json
@@ -32,13 +33,14 @@ def close_out(
 ) -> None:
     """All ranks call this together."""
     job, destination = driver.job, pipeline.chosen[ResultOptions].results
+    origins = pipeline.chosen[Origins].by_key
     endings: Endings = {}
     if history := job.monitor.history:
         job.monitor.begin()
         endings = driver.endings()
         # A finished job's report is left alone, or made again if it is missing.
         if not all((job.out / name).exists() for name in (run_json.REPORT_NAME, run_json.FILE_NAME)):
-            run = run_json.read(job.out) or run_json.describe_run(job, options, tools, {})
+            run = run_json.read(job.out) or run_json.describe_run(job, options, origins, tools, {})
             job.threads.run(lambda: _write_report(job.out, history, endings, tools, run))
     names = [name for ending in endings.values() if isinstance(ending, Mapping) for name in ending["outputs"]]
     names.append(run_json.REPORT_NAME)
@@ -55,7 +57,7 @@ def close_out(
             "--restart would discard the results of all that this call names, and make them again."
         )
     else:
-        run = _write_run_json(job, options, tools, endings)
+        run = _write_run_json(job, options, origins, tools, endings)
         job.progress.say(summarise(run, job.out))
     if uploading:
         job.threads.run(lambda: _mark_complete(driver, uploading))
@@ -95,10 +97,14 @@ def _write_report(
 
 
 def _write_run_json(
-    job: Job, options: Mapping[str, Any], tools: Mapping[str, str], endings: Endings
+    job: Job,
+    options: Mapping[str, Any],
+    origins: Mapping[str, str],
+    tools: Mapping[str, str],
+    endings: Endings,
 ) -> dict[str, Any]:
     job.note_serial_time("end")
-    run = run_json.describe_run(job, options, tools, endings)
+    run = run_json.describe_run(job, options, origins, tools, endings)
     publish(job.out / run_json.FILE_NAME, json.dumps(run, indent=1, default=str).encode() + b"\n")
     return run
 

@@ -221,7 +221,7 @@ def _index_work(job: Namespace, reference: ReferenceOutlook) -> IndexWork | None
         "aligner-args": shlex.join(job.aligner_args),
     }
     options = [f"--{flag}={value}" for flag, value in given.items() if value]
-    words = ["index", f"--aligner={job.aligner}", *options, str(job.reference.absolute())]
+    words = ["index", "--no-defaults", f"--aligner={job.aligner}", *options, str(job.reference.absolute())]
     length = reference.length
     size = aligner_class(job.aligner).index_memory(length)
     if is_tools:

@@ -27,6 +27,7 @@ PLOTS = "plots"
 def describe_run(
     job: Job,
     options: Mapping[str, Any],
+    origins: Mapping[str, str],
     tools: Mapping[str, str],
     samples: Endings,
 ) -> dict[str, Any]:
@@ -49,6 +50,7 @@ def describe_run(
         "command": list(map(redact, sys.argv[1:])),
         "versions": versions(tools),
         "options": options,
+        "origins": origins,
         "started": datetime.fromtimestamp(job.started).astimezone().isoformat(timespec="seconds"),
         "seconds": time.time() - job.started,
         "launch_seconds": seconds_to_start,

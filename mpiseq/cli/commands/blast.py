@@ -83,6 +83,8 @@ def _apply_config(arguments: argparse.Namespace) -> ElasticConfig:
     for name, value in from_file.items():
         if getattr(arguments, name) is None:
             setattr(arguments, name, value)
+            if value:
+                arguments.origins[name.replace("_", "-")] = str(arguments.cfg)
     arguments.options = with_default_format(arguments.options)
     return config
 

@@ -85,7 +85,7 @@ def main(arguments: argparse.Namespace) -> int:
         words = ["blast", f"--cfg={arguments.cfg}", *(words[1:] if words[:1] == ["blast"] else words)]
     if not words or words[0] not in WORKLOADS:
         raise UsageError(f"give --cfg, or a JOB after -- that begins with one of: {', '.join(WORKLOADS)}.")
-    job = cli.parse_arguments(words)
+    job = cli.parse_arguments(words, arguments.settings.sources)
     inherited = _inherit_defaults(arguments)
     wishes = _wishes(arguments, job)
     if config := getattr(job, "config", None):
@@ -94,7 +94,11 @@ def main(arguments: argparse.Namespace) -> int:
     work = WORKLOADS[job.command_name](job)
     cluster = partitions.node_types(arguments.account, arguments.qos, (wishes.partition or "").split(","))
     # After the --, that flag means what it means before: the script that is shown is the real job's.
-    job_script = partial(batch.job_script, [word for word in words if word != "--dry-run"])
+    job_script = partial(
+        batch.job_script,
+        [word for word in words if word != "--dry-run"],
+        job.settings.without("dry-run").variables(),
+    )
     try:
         size = _accepted(partial(size_job, work, wishes), job_script, cluster)
     except ResourceError as error:
@@ -173,14 +177,17 @@ def _time_limit(text: str) -> float:
 
 
 def _wishes(arguments: argparse.Namespace, job: argparse.Namespace) -> Wishes:
-    for name in ("ranks", "threads"):
-        if len({getattr(arguments, name), getattr(job, name)} - {None}) > 1:
+    def on_either_side(name: str) -> Any:
+        sides = [side for side in (arguments, job) if getattr(side, name)]
+        if len({getattr(side, name) for side in sides if name in side.settings.flagged}) > 1:
             raise UsageError(f"--{name} has one value before the -- and another after it. Give it once.")
+        return getattr(max(sides, key=lambda side: side.settings.strength(name), default=job), name)
+
     return Wishes(
         partition=arguments.partition,
         nodes=arguments.nodes,
-        ranks=arguments.ranks or job.ranks,
-        threads=arguments.threads or job.threads,
+        ranks=on_either_side("ranks"),
+        threads=on_either_side("threads"),
         node_memory=arguments.mem,
         rank_memory=job.memory,
         seconds=arguments.time,

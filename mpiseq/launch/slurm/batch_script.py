@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -36,6 +36,8 @@ if ((${{SLURM_RESTART_COUNT:-0}} > requeues)); then
     exit {stopped}
 fi
 export {command_variable}=$SLURM_JOB_ID  # A requeued job does not repeat --restart.
+# What the files of options held when the job was submitted. It does not read them again.
+{exports}
 
 {command} &
 job=$!
@@ -72,7 +74,7 @@ class Batch:
     requeues: int
     preemptible: bool
 
-    def job_script(self, words: Sequence[str], size: Allocation) -> Script:
+    def job_script(self, words: Sequence[str], variables: Mapping[str, str], size: Allocation) -> Script:
         # Just after the command's name, as its last words may follow a `--`.
         sized = [words[0], "-n", str(size.ranks), "--threads", str(size.threads), *words[1:]]
         notice = min(_SECONDS_OF_NOTICE, int(size.seconds / 4))
@@ -80,6 +82,7 @@ class Batch:
             requeues=self.requeues,
             stopped=Stopped.exit_status,
             command_variable=launch.COMMAND,
+            exports="\n".join(f"export {name}={_quote(value)}" for name, value in variables.items()),
             command=_mpiseq(sized),
             on_term="resume=yes; " * self.preemptible,
             after=_ASK_ABOUT_PREEMPTION * self.preemptible,
