@@ -12,6 +12,8 @@ from mpiseq.errors import UsageError
 ONLY_FLAGS = ("help", "config", "no-defaults", "unset")
 # Without a slash, these are looked up in PATH or BLASTDB.
 _LOOKED_UP = ("aligner-path", "db")
+# They exclude each other, but belong to different classes of options.
+_WAYS_TO_REDO = {"restart", "update"}
 
 
 class FloatText(str):
@@ -78,6 +80,7 @@ def keys_of(parser: argparse.ArgumentParser) -> dict[str, Key]:
         same_value = [other for other in parser._actions if other.dest == action.dest]
         excluded = [other for group in groups if action in group for other in group]
         rivals = frozenset(name for other in same_value + excluded for name, _ in _spellings(other))
+        rivals |= _WAYS_TO_REDO if rivals & _WAYS_TO_REDO else set()
         keys |= {name: Key(name, flag, action, rivals) for name, flag in _spellings(action)}
     return keys
 

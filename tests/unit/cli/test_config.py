@@ -122,6 +122,11 @@ def test_a_flag_takes_the_place_of_the_files_alternative(files):
     assert (len(found.r1), found.r2, found.sample, found.known_sites) == (1, [], ["S"], [Path("c")])
 
 
+def test_a_restart_takes_the_place_of_updating_by_default(files):
+    files(user="update = true")
+    assert parse(RUN).update and not parse(f"{RUN} --restart").update
+
+
 def test_what_a_file_set_can_be_turned_off(files):
     files(
         site='realign = true; cram = true; targets = "a.bed"; known-sites = "a.vcf"',
