@@ -101,8 +101,8 @@ def _read_toml(file: Path) -> dict[str, Any]:
         return tomllib.loads("".join(read_lines(file)), parse_float=FloatText)
     except tomllib.TOMLDecodeError as error:
         raise InputError(
-            f"{file} is not valid TOML: {redact(str(error))}. Give each key once, and put text in straight quotes, "
-            'as in memory = "4G".'
+            f"{file} is not valid TOML: {redact(str(error))}. Give each key once, with plain spaces, and "
+            'text in straight quotes, as in memory = "4G".'
         ) from None
 
 

@@ -15,7 +15,7 @@ from mpiseq.storage.urls import Location, Url
 from mpiseq.system.checks import counted
 
 COLUMNS = Columns("RGSM", "Read1File", "Read2File", ("RGID", "RGLB", "Lane"))
-_NO_LIBRARY = "UnknownLibrary"
+_NO_LIBRARY = "unknownlibrary"
 
 
 def samples_in(rows: Sequence[Row], origin: Url | None, listener: Listener) -> list[Sample]:
@@ -45,7 +45,7 @@ def samples_in(rows: Sequence[Row], origin: Url | None, listener: Listener) -> l
 
 def _delivery(row: Row, sample: str, files: tuple[Location, ...]) -> Delivery:
     library = row.cells.get("RGLB", _NO_LIBRARY)
-    library = sample if library == _NO_LIBRARY else library
+    library = sample if library.casefold() == _NO_LIBRARY else library
     if name := FileName.parse(files[0].name):
         return Delivery(sample, library, name.entry, name.lane, name.part, files)
     if not (lane := re.fullmatch(r"L?([0-9]{1,3})(?:\.0+)?", row.cells.get("Lane", "0"))):

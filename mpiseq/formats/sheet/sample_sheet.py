@@ -77,7 +77,7 @@ def read_sample_sheet(path: Path, listener: Listener, origin: Url | None = None)
         raise InputError(
             f"{path} has no header with the columns sample and fastq_1, separated by commas, semicolons or tabs. "
             "Start it with the line patient,sample,lane,fastq_1,fastq_2. In R, save it with write.csv. "
-            "Of Illumina's files, give fastq_list.csv, not SampleSheet.csv."
+            "Of Illumina's files, give fastq_list.csv, with its columns RGSM and Read1File."
         )
     rows = list(read_rows(path, lines, header))
     if not rows:
