@@ -18,7 +18,7 @@ from mpiseq.cli.config.files import Commands
 from mpiseq.cli.config.keys import keys_of
 from mpiseq.cli.config.settings import settle
 from mpiseq.cli.parsing import Parser, chosen_in, subparsers_of
-from mpiseq.engine.library import launched_rank
+from mpiseq.engine.library import is_first_on_host, launched_rank
 from mpiseq.errors import HostError, MpiseqError, Stopped
 from mpiseq.system import streams
 
@@ -96,10 +96,10 @@ def _join_passed_options(words: list[str]) -> list[str]:
 
 
 def _fail(error: MpiseqError | OSError) -> NoReturn:
-    """Every rank meets such an error alike, so only the first tells of it. A command without ranks always does."""
+    """Every rank meets most errors alike, so only the first tells of it. A command without ranks always does."""
     is_first = launched_rank() == 0 or (sys.argv[1:] and sys.argv[1] in _NEVER_LAUNCHED)
     if not is_first:
         time.sleep(_SECONDS_FOR_THE_FIRST_TO_SPEAK)  # A launcher kills the others when one fails.
-    if is_first or isinstance(error, HostError):
+    if is_first or (isinstance(error, HostError) and is_first_on_host()):
         print(f"mpiseq: error: {error}", file=sys.stderr)
     sys.exit(error.exit_status if isinstance(error, MpiseqError) else 1)

@@ -11,6 +11,7 @@ from mpiseq.errors import ResourceError, UsageError
 # What Open MPI's launcher, Hydra and srun tell the processes that they start.
 _SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
+_LOCAL_RANK_VARIABLES = ("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID")
 
 TRIAL = (sys.executable, "-c", "from mpiseq.engine import library; library.initialise().Finalize(); print(1)")
 """A command that only starts MPI, and answers. It fails if its launcher's processes do not find each other."""
@@ -44,6 +45,10 @@ def refuse_second_launcher() -> None:
 def launched_rank() -> int:
     """This process's number according to the launcher, which is known even when MPI cannot start."""
     return next((int(os.environ[name]) for name in _RANK_VARIABLES if name in os.environ), 0)
+
+
+def is_first_on_host() -> bool:
+    return not any(int(os.environ.get(name, 0)) for name in _LOCAL_RANK_VARIABLES)
 
 
 def load() -> ModuleType:

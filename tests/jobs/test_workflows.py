@@ -15,6 +15,7 @@ from tests.helpers.jobs import (
     ROOT,
     TIMEOUT,
     environment,
+    error_of,
     log_of,
     mpich,
     mpiseq,
@@ -63,6 +64,10 @@ def test_ranks_of_the_users_launcher_must_agree_on_the_files(folder):
     launcher = [*mpich(1), *MPISEQ, *words, ":", "-n", "1", "env", "MPISEQ_SITE_CONFIG=site.toml"]
     said = mpiseq(*words, launcher=launcher, status=2, cwd=folder).stderr
     assert said.count("differ from the first rank's, in ploidy") == 1
+
+
+def test_each_host_that_lacks_the_file_says_so_once(folder):
+    assert "no file" in error_of("run", "--config", "job.toml", launcher=mpich(2), cwd=folder)
 
 
 def test_the_snakemake_rule_keeps_the_bam_through_a_failure_and_a_changed_parameter(folder, small):
