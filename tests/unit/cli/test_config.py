@@ -45,7 +45,8 @@ def parse(words):
 def test_the_stronger_source_wins_and_is_named(files, tmp_path, capsys):
     files(
         site="retries = 1; ploidy = 1; threads = 1; max-depth = 1; relaunches = 1",
-        user="ploidy = 2; threads = 2; max_depth = 2; relaunches = 2; [run]; ploidy = 3; threads = 3; [align]; retries = 9",
+        user="ploidy = 2; threads = 2; max_depth = 2; relaunches = 2; "
+        "[run]; ploidy = 3; threads = 3; [align]; retries = 9",
         job="threads = 4; relaunches = 4",
     )
     found = parse(f"{RUN} --config job.toml --relaunches 5")
