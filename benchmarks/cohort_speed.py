@@ -67,7 +67,7 @@ def _join(options: argparse.Namespace, paths: Sequence[Path]) -> Joined:
     out, reference = paths[0].with_name("out"), paths[0].with_name("ref.fa")
     how = ["-n", str(options.ranks), "--threads", "1", "--memory", _MEMORY, *options.mpiseq_args]
     shutil.rmtree(out, ignore_errors=True)
-    command = [*runs.MPISEQ, "joint", "-r", reference, "-o", out, *how, _listed(paths)]
+    command: list[str | Path] = [*runs.MPISEQ, "joint", "-r", reference, "-o", out, *how, _listed(paths)]
     start = time.perf_counter()
     run_tool(["prlimit", f"--nofile={_OPEN_FILES}", *command])
     seconds, run = time.perf_counter() - start, runs.read_run(out)
@@ -78,7 +78,7 @@ def _join(options: argparse.Namespace, paths: Sequence[Path]) -> Joined:
 def _merge(options: argparse.Namespace, paths: Sequence[Path]) -> float:
     """At its fastest: a process on each core, all files open, and raw BCF that is thrown away."""
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    command = ["prlimit", f"--nofile={most}", "bcftools", "merge", "--gvcf", paths[0].with_name("ref.fa")]
+    command: list[str | Path] = ["prlimit", f"--nofile={most}", "bcftools", "merge", "--gvcf", paths[0].with_name("ref.fa")]
     command += ["--file-list", _listed(paths), "-Ou", "-o", os.devnull]
     step = -(-options.length // options.ranks)
     regions = [f"{_CONTIG}:{start + 1}-{start + step}" for start in range(0, options.length, step)]

@@ -56,10 +56,10 @@ def write_gvcf(
     for variant in variants:
         is_block[variant.start : variant.end] = False
     cut = blocks.reference_blocks(reference, Interval(0, 0, contig.length), confidence, is_block, 2)
-    parts, done = [], 0
-    for variant, offset in zip(
-        variants, cut.offsets[np.searchsorted(cut.spans.starts, [v.start for v in variants])]
-    ):
+    offsets = cut.offsets[np.searchsorted(cut.spans.starts, [variant.start for variant in variants])]
+    parts: list[bytes] = []
+    done = 0
+    for variant, offset in zip(variants, offsets, strict=True):
         parts += cut.data[done:offset], _line(rng, variant, max(1, int(confidence[variant.start, 0])))
         done = offset
     fields = *sites.FIELDS, *blocks.FIELDS

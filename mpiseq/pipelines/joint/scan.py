@@ -53,8 +53,7 @@ class Scan(QueuedStage[CohortPipeline]):
 
     def run(self, number: int) -> Scanned:
         file, axis = self.pipeline.files[number], self.pipeline.axis
-        x = self.pipeline.inheritance.contig_of.get(Chromosome.X)
-        slicer = Slicer(file.location, axis, (0, 0) if x is None else (axis.origins[x], axis.origins[x + 1]))
+        slicer = Slicer(file.location, axis, self.pipeline.inheritance.contig_of.get(Chromosome.X))
         edges = array("q", [_FIRST_EDGE])
         with self.job.store.open_log(GROUP, "slices") as log:
             log.write(bytes(_FIRST_EDGE))

@@ -48,8 +48,9 @@ class Slice(NamedTuple):
 class Slicer:
     """Reads one file. What it finds out about the sample is complete once the slices are."""
 
-    def __init__(self, location: Location, axis: Axis, sex_chromosome: tuple[int, int]) -> None:
-        self._location, self._axis, self._x = location, axis, sex_chromosome
+    def __init__(self, location: Location, axis: Axis, x_contig: int | None) -> None:
+        self._location, self._axis = location, axis
+        self._x = (0, 0) if x_contig is None else (axis.origins[x_contig], axis.origins[x_contig + 1])
         self._numbers = {contig.name.encode(): number for number, contig in enumerate(axis.contigs)}
         self.has_one_x = False
 

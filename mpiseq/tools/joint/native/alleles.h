@@ -1,7 +1,7 @@
 /* The cohort's alleles: what the samples' lines have in common, however they spell it. */
 #pragma once
 
-#include "arena.h"
+#include <arena.h>
 #include "records.h"
 
 /* In its shortest, leftmost spelling. */

@@ -1,7 +1,7 @@
 /* The caller's entry points. Each returns false if memory ran out. What it returns lives in `results`. */
 #pragma once
 
-#include "arena.h"
+#include <arena.h>
 #include "clips.h"
 #include "confidence.h"
 #include "haplotypes.h"

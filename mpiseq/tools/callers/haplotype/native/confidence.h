@@ -1,7 +1,7 @@
 /* How sure the reads make it that a base has no variant: the material of a gVCF's reference blocks. */
 #pragma once
 
-#include "arena.h"
+#include <arena.h>
 #include "pile.h"
 
 typedef struct {

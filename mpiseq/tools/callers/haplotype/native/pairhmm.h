@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "arena.h"
+#include <arena.h>
 #include "model.h"
 
 enum { LANES = 16, MAX_PATH_COST = PHRED(1600) };

@@ -1,7 +1,7 @@
 /* Learns a library's rates of error from the places at which the sample has no variant. */
 #pragma once
 
-#include "arena.h"
+#include <arena.h>
 #include "model.h"
 
 typedef struct {

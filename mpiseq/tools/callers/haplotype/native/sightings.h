@@ -1,7 +1,7 @@
 /* A growing list of events, each seen in a read or in an assembled path. */
 #pragma once
 
-#include "arena.h"
+#include <arena.h>
 #include "event.h"
 
 typedef struct Sighting {

@@ -1,7 +1,7 @@
 /* A window's reads, cut to its bounds. */
 #pragma once
 
-#include "arena.h"
+#include <arena.h>
 #include "pile.h"
 
 typedef struct {
