@@ -78,7 +78,14 @@ def _join(options: argparse.Namespace, paths: Sequence[Path]) -> Joined:
 def _merge(options: argparse.Namespace, paths: Sequence[Path]) -> float:
     """At its fastest: a process on each core, all files open, and raw BCF that is thrown away."""
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    command: list[str | Path] = ["prlimit", f"--nofile={most}", "bcftools", "merge", "--gvcf", paths[0].with_name("ref.fa")]
+    command: list[str | Path] = [
+        "prlimit",
+        f"--nofile={most}",
+        "bcftools",
+        "merge",
+        "--gvcf",
+        paths[0].with_name("ref.fa"),
+    ]
     command += ["--file-list", _listed(paths), "-Ou", "-o", os.devnull]
     step = -(-options.length // options.ranks)
     regions = [f"{_CONTIG}:{start + 1}-{start + step}" for start in range(0, options.length, step)]

@@ -1,5 +1,6 @@
 """PED files: who is whose child."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from mpiseq.formats.text import read_lines
 UNKNOWN, MALE, FEMALE = 0, 1, 2
 
 _COLUMNS = "family, person, father, mother and sex"
+_NOTE = re.compile(r'\s*"?(#|sep=)')
 _NOBODY = ("0", "", ".", "-9", "na")
 _SEXES = {
     **dict.fromkeys(("1", "m", "male", "xy"), MALE),
@@ -55,19 +57,25 @@ def read_pedigree(path: Path) -> list[Person]:
     return list(people.values())
 
 
+def _cells(path: Path) -> dict[int, list[str]]:
+    """By line. Spaces part columns as tabs do, unless the tabs alone make a table."""
+    lines = {
+        n: line
+        for n, line in enumerate(read_lines(path), 1)
+        if line.strip(" \t\n,;") and not _NOTE.match(line)
+    }
+    tab_counts = {line.strip().count("\t") for line in lines.values()}
+    if len(tab_counts) > 1 or min(tab_counts, default=0) < 4:
+        lines = {number: line.replace("\t", " ") for number, line in lines.items()}
+    return {number: split_cells(line, delimiter_of(line, ())) for number, line in lines.items()}
+
+
 def _rows(path: Path) -> Iterator[Person]:
-    is_first = True
-    for number, line in enumerate(read_lines(path), 1):
-        cells = split_cells(line, delimiter_of(line, ())) if line.strip() else []
-        if len(cells) < 5 <= len(line.split()):  # Both tabs and spaces part its columns.
-            cells = line.split()
-        if not any(cells) or cells[0].startswith(("#", "sep=")):
-            continue
+    for row, (number, cells) in enumerate(_cells(path).items()):
         if len(cells) < 5 or not cells[1]:
             raise _error(path, number, f"a line needs {_COLUMNS}, with 0 for what is unknown")
         family, name, father, mother, sex = cells[:5]
-        is_heading, is_first = is_first and sex.lower() in ("sex", "gender"), False
-        if is_heading:
+        if not row and sex.lower() in ("sex", "gender"):
             continue
         if (known_sex := _SEXES.get(sex.lower().removesuffix(".0"))) is None:
             raise _error(

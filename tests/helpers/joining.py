@@ -106,7 +106,9 @@ def join_files(reference, paths, ped=None, region_length=1_000_000):
 def join(folder, *samples, sequences=None, ped=None, **options):
     """Each sample is a list of lines. They are named S0, S1 and so on."""
     reference = write_reference(folder, sequences or {"c": BASES})
-    paths = [write_gvcf(folder / f"S{number}.g.vcf", f"S{number}", lines) for number, lines in enumerate(samples)]
+    paths = [
+        write_gvcf(folder / f"S{number}.g.vcf", f"S{number}", lines) for number, lines in enumerate(samples)
+    ]
     if ped:
         (folder / "family.ped").write_text(ped)
     return join_files(reference, paths, ped and folder / "family.ped", **options)
@@ -126,5 +128,7 @@ def stand_in_reference(folder, paths):
             bases[int(row[1]) - 1 : int(row[1]) - 1 + len(row[3])] = row[3].encode()
     for name, text in texts.items():
         moved.append(folder / name)
-        moved[-1].write_text("".join("\t".join(row) + "\n" for row in text if not row[0].startswith("##contig")))
+        moved[-1].write_text(
+            "".join("\t".join(row) + "\n" for row in text if not row[0].startswith("##contig"))
+        )
     return write_reference(folder, {rows[0][0]: bases.decode()}), moved, offset
