@@ -120,7 +120,8 @@ def _run(folder: Path, reference: Path, reads: Sequence[str | Path], *options: s
             joined,
         ]
     )
-    (joined / "cohort.vcf.gz").replace(out / "cohort.vcf.gz")
+    for name in "cohort.vcf.gz", "cohort.vcf.gz.tbi":
+        (joined / name).replace(out / name)
     return out
 
 
@@ -196,6 +197,7 @@ def _rows(options: argparse.Namespace) -> Iterator[list[str]]:
     yield ["Cohort", "Variants", *kinds]
     yield _simulated(options, "10x", Library(depth=10, copying=stuttered))
     yield _simulated(options, "10x-messy", artefacts.messy_library(10))
+    yield _simulated(options, "4x", Library(depth=4, copying=stuttered))
     if not options.no_real:
         yield from (_real_trio(options, name, step) for name in _TRIOS for step in (1, 3))
         yield from (_real_alone(options, name) for name in ("na12878-lanes", "hg002-hard"))

@@ -43,7 +43,7 @@ _FAMILY_FIELDS: Final = (
     ),
 )
 _FILTER: Final = (
-    '##FILTER=<ID=Artefact,Description="Most carriers\' own callers filtered the allele as false">'
+    '##FILTER=<ID=Artefact,Description="Most carriers were filtered by their callers, or show the allele faintly">'
 )
 
 

@@ -19,7 +19,7 @@ def first_genotype(folder, *samples):
     return row.samples[0]["GT"]
 
 
-PLAIN, WEAK = [block()], "40,0,200,300,300,500"
+PLAIN, WEAK = [block()], "48,0,200,300,300,500"
 
 
 def test_one_read_of_an_allele_is_a_heterozygote_where_it_is_rare_and_a_homozygote_where_it_is_not(tmp_path):
@@ -42,7 +42,8 @@ def test_gq_is_the_chance_of_being_wrong_under_hardy_and_weinberg(tmp_path):
 def test_weak_calls_add_up_to_a_site(tmp_path):
     weak = snp(pl=WEAK, filters="LowQual")
     assert not join(tmp_path, weak, PLAIN).rows
-    assert join(tmp_path, weak, weak, PLAIN).calls == ["3 T C 0/1 0/1 0/0"]
+    assert not join(tmp_path, *[weak] * 3).rows
+    assert join(tmp_path, *[weak] * 4).calls == ["3 T C 0/1 0/1 0/1 0/1"]
     assert join(tmp_path, weak, snp(), PLAIN).calls == ["3 T C 0/1 0/1 0/0"]
 
 
@@ -58,6 +59,13 @@ def test_an_allele_that_most_carriers_filtered_is_an_artefact(tmp_path):
     (row,) = join(tmp_path, false, passed, passed).rows
     assert (str(row), row.filters) == ("3 T C 0/1 0/1 0/1", "PASS")
     assert int(row.samples[0]["GQ"]) < 25 < int(row.samples[1]["GQ"])
+
+
+def test_one_passing_call_among_many_faint_ones_is_an_artefact(tmp_path):
+    faint = snp(pl="25,0,200,300,300,500", qual=10, filters="LowQual")
+    lucky = snp(pl="40,0,200,300,300,500", qual=25, filters="PASS")
+    assert [row.filters for row in join(tmp_path, lucky, faint, faint).rows] == ["PASS"]
+    assert [row.filters for row in join(tmp_path, lucky, faint, faint, faint).rows] == ["Artefact"]
 
 
 def test_an_artefact_does_not_filter_the_true_allele_beside_it(tmp_path):

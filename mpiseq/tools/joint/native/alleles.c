@@ -5,8 +5,13 @@
 
 #include "genotypes.h"
 
-/* Of an allele that no caller has passed. It is GATK's, whose gVCFs leave that to joint genotyping. */
-enum { MIN_QUALITY = 30 };
+enum {
+    /* Of an allele that no caller has passed. It is GATK's, whose gVCFs leave that to joint genotyping. */
+    MIN_QUALITY = 30,
+    /* Where reads often slip, many samples have a weak call, and a few of those will look sure by chance. */
+    LEAST_FEE = 30,
+    CARRIERS_PER_SURE = 3,
+};
 
 /* Where the next events go, and the text of those that their line does not spell. */
 typedef struct {
@@ -130,26 +135,28 @@ static int32_t cost_of_absence(const Line *line, int allele) {
     return least;
 }
 
-/* An allele is as sure as its surest carrier, or as all together, who share the prior but pay for being carriers. */
+/* Carriers share the allele's prior, but each pays for being one. Alone, each has its own caller's word. */
 static Allele judge(Event *const *events, int64_t count, int32_t sample_count) {
     Allele allele = {events[0]->change, .fate = DROPPED};
-    int32_t verdicts[DOUBTED + 1] = {0}, carriers = 0, prior = MAX_COST;
+    int32_t carriers = 0, sure = 0, doubted = 0, prior = MAX_COST;
     for (int64_t i = 0; i < count; i++) {
         int copies = copies_in(events[i]->line, events[i]->own_allele);
-        allele.copies += copies, carriers += copies > 0, verdicts[events[i]->line->verdict] += copies > 0;
+        allele.copies += copies, carriers += copies > 0;
     }
     if (!carriers) return allele;
-    int64_t together = 0, fee = lround(-10 * log10(MIN(1, (double)carriers / sample_count)));
+    int64_t together = 0, fee = lround(fmax(LEAST_FEE, -10 * log10((double)carriers / sample_count)));
     for (int64_t i = 0; i < count; i++) {
         const Line *line = events[i]->line;
         if (!copies_in(line, events[i]->own_allele)) continue;
-        int32_t absence = cost_of_absence(line, events[i]->own_allele);
-        allele.quality = MAX(allele.quality, absence - line->prior);
+        int32_t absence = cost_of_absence(line, events[i]->own_allele), alone = absence - line->prior;
+        sure += line->verdict == PASSED || alone >= MIN_QUALITY, doubted += line->verdict == DOUBTED;
+        allele.quality = MAX(allele.quality, alone);
         together += MAX(0, absence - fee), prior = MIN(prior, line->prior);
     }
-    allele.quality = MAX(allele.quality, MIN(together - prior, INT32_MAX));
-    if (verdicts[PASSED] || allele.quality >= MIN_QUALITY)
-        allele.fate = 2 * verdicts[DOUBTED] > carriers ? SUSPECT : KEPT;
+    together -= prior;
+    allele.quality = MAX(allele.quality, MIN(together, INT32_MAX));
+    bool is_proven = together >= MIN_QUALITY || (sure && carriers <= CARRIERS_PER_SURE * sure);
+    if (sure || is_proven) allele.fate = is_proven && 2 * doubted <= carriers ? KEPT : SUSPECT;
     return allele;
 }
 
