@@ -110,10 +110,10 @@ class _CountingFile(io.FileIO):
         return size
 
 
-def reader(path: Path, route: str) -> io.BufferedReader:
+def reader(path: Path, route: str, least_buffer_size: int = 0) -> io.BufferedReader:
     with waiting(route):  # As for a named pipe's writer.
         raw = _CountingFile(path, "r", read=route)
-    return io.BufferedReader(raw, raw.block_size)
+    return io.BufferedReader(raw, max(least_buffer_size, raw.block_size))
 
 
 def writer(file: Path | int, route: str, mode: str = "w", buffer_size: int = 0) -> io.BufferedWriter:

@@ -48,18 +48,25 @@ def tied_as_given(batches: Iterable[Records]) -> Iterator[Labelled]:
 
 def tied_by_name(batches: Iterable[Records]) -> Iterator[Labelled]:
     """Labelled so that a `Sorter` gives them the order that ingesting does, whichever program sorted the file."""
-    for records in _in_whole_piles(batches):
-        joined = join_templates(records, records.name_hashes()).records
-        yield Labelled(joined, joined.name_hashes())
+    for records in filter(len, _in_whole_piles(batches)):
+        hashes = records.name_hashes()
+        # Only a template's own records can tie in place and name, and few batches have such.
+        if (np.diff(np.sort(hashes ^ records.sort_keys())) == 0).any():
+            records = join_templates(records, hashes).records
+            hashes = records.name_hashes()
+        yield Labelled(records, hashes)
 
 
 def _in_whole_piles(batches: Iterable[Records]) -> Iterator[Records]:
     """The records that start at one position come in one batch, as far as memory allows."""
     pile = Records.concatenate([])
-    for batch in batches:
-        records = Records.concatenate([pile, batch])
+    for records in batches:
         places = records.sort_keys() >> np.uint64(1)
-        cut = len(records) if len(pile.data) > _LARGEST_PILE_HELD else int(np.argmax(places == places[-1]))
-        yield records.slice(0, cut)
-        pile = records.slice(cut, len(records))
+        last = int(np.argmax(places == places[-1]))
+        second = min(last, int(np.argmax(places != places[0])))
+        if last or len(pile.data) > _LARGEST_PILE_HELD:
+            yield Records.concatenate([pile, records.slice(0, second)])
+            yield records.slice(second, last)
+            pile = Records.concatenate([])
+        pile = Records.concatenate([pile, records.slice(last, len(records))])
     yield pile

@@ -20,7 +20,7 @@ BAM_INDEXES: Final = (".bai", ".csi")
 CRAM_INDEXES: Final = (".crai",)
 
 # Unpacked. A region reads whole stretches, but each of a CRAM file costs a call of samtools.
-_BAM_STRETCH_BYTES: Final = 512 << 10
+_BAM_STRETCH_BYTES: Final = 1 << 20
 _CRAM_STRETCH_BYTES: Final = 2 << 20
 _PARTS_WANTED: Final = 1024
 _FEWEST_BYTES_PER_PART: Final = 8 << 20

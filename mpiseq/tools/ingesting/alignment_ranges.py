@@ -26,6 +26,7 @@ _BLOCK_HEADER: Final = struct.Struct("<4s6x6sH")
 _BLOCK_FOOTER: Final = struct.Struct("<II")
 _BLOCK_MAGIC: Final = bgzf.EOF[:4], bgzf.EOF[10:16]
 _LARGEST_BLOCK: Final = 1 << 16
+_LARGEST_READ: Final = 256 << 10
 _SAMPLED_BLOCKS: Final = 64
 _BYTES_BESIDES_BASES: Final = 130
 _LONGEST_RECORD: Final = 64 << 20
@@ -112,8 +113,8 @@ class _BamReader(RangeReader):
 
     def read(self, part: ByteRange) -> tuple[Records, Extent | None]:
         nothing = Records.concatenate([]), None
-        known = part.first_record
-        with traffic.reader(self._source.path, traffic.INPUT_READ) as file:
+        known, buffer_size = part.first_record, min((part.stop - part.start) // 2, _LARGEST_READ)
+        with traffic.reader(self._source.path, traffic.INPUT_READ, buffer_size) as file:
             first_block = _find_block(file, part.start, part.stop) if known is None else known >> 16
             if first_block is None or first_block >= part.stop:
                 return nothing
