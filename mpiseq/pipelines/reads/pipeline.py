@@ -91,7 +91,7 @@ def run_stages(stages: Stages, chosen: Chosen, driver: Driver) -> None:
         driver.run(pipeline.stages[:1], samples)
         pipeline.shuffle.close()
         driver.free(driver.finished(samples))
-    if outdated := job.on_root(lambda: resume.reopen_outdated(driver)):
+    if outdated := job.world.broadcast(lambda: resume.reopen_outdated(driver)):
         job.on_root(lambda: list(map(pipeline.stage(Align).check_second_reading, outdated)))
         _finish(driver, pipeline, set(outdated))
     if again := driver.unfinished([name for name in samples if name in recalled]):
