@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Final
 
@@ -27,7 +28,6 @@ from mpiseq.system.children import run_tool
 
 PLANTED: Final = 5
 _START: Final = 40_000_000
-_CALLER: Final = "--caller", "haplotype", "--update"
 _TRIOS: Final = {"ceph-trio": ("ceph-trio", "mother"), "na12878-parents": ("na12878-small", "NA12878")}
 """For each, the set that has a truth, and whose that is."""
 
@@ -94,7 +94,7 @@ def _sequence(
     """Writes their reads and a sample sheet. Returns each one's truth, and where it holds."""
     samples = {name: SimulatedSample.in_folder(folder / name, folder / "ref.fa") for name in people}
     for (name, sample), own_rng in zip(samples.items(), rng.spawn(len(samples)), strict=True):
-        simulate = lambda: write_sample(own_rng, sample, [stretch], people[name], library)  # noqa: B023, E731
+        simulate = partial(write_sample, own_rng, sample, [stretch], people[name], library)
         simulate_once(sample, {"variants": len(people[name]), "depth": library.depth}, simulate)
     rows = (f"{name},{name}/{s.reads_1.name},{name}/{s.reads_2.name}\n" for name, s in samples.items())
     (folder / "samples.csv").write_text("sample,fastq_1,fastq_2\n" + "".join(rows))
@@ -105,23 +105,8 @@ def _run(folder: Path, reference: Path, reads: Sequence[str | Path], *options: s
     """The gVCFs are kept for the next run, and always joined again."""
     out = folder / "out"
     print(f"Making {out}", file=sys.stderr)
-    run_tool([*runs.MPISEQ, "run", "-r", reference, *reads, *_CALLER, "--gvcf", "-o", out])
-    joined = folder / "joined"
-    run_tool(
-        [
-            *runs.MPISEQ,
-            "joint",
-            "-r",
-            reference,
-            *sorted(out.glob("*.g.vcf.gz")),
-            *options,
-            "--restart",
-            "-o",
-            joined,
-        ]
-    )
-    for name in "cohort.vcf.gz", "cohort.vcf.gz.tbi":
-        (joined / name).replace(out / name)
+    (out / "cohort.vcf.gz").unlink(missing_ok=True)
+    run_tool([*runs.MPISEQ, "run", "-r", reference, *reads, *options, "--joint", "--update", "-o", out])
     return out
 
 

@@ -1,5 +1,7 @@
 """Expected failures. Each reaches the user as one message: what, where, and the remedy."""
 
+from collections.abc import Iterable
+
 
 class MpiseqError(Exception):
     """A failure that needs no traceback."""
@@ -69,9 +71,15 @@ class InputChanged(UsageError):
         return str(cannot_resume(*self.args, can_update=True))
 
 
+def some_of(changes: Iterable[object], most: int = 8) -> str:
+    """A cohort may have thousands."""
+    distinct = list(dict.fromkeys(map(str, changes)))
+    return "; ".join(distinct[:most]) + (f"; and {len(distinct) - most:,} more" if distinct[most:] else "")
+
+
 def cannot_resume(out: object, group: str, *changes: object, can_update: bool = False) -> UsageError:
     update = "Add --update to redo only what that touches. Or undo" if can_update else "Undo"
     return UsageError(
-        f"cannot resume {group} in {out}: {'; '.join(dict.fromkeys(map(str, changes)))}. {update} the change, "
+        f"cannot resume {group} in {out}: {some_of(changes)}. {update} the change, "
         "use another OUT, or start over with --restart, which discards the work and outputs of all that the call names."
     )

@@ -1,6 +1,8 @@
 """Opening OUT: comparing a job with what is there, and updating or starting over when asked."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -12,7 +14,7 @@ from mpiseq.engine.job import Job
 from mpiseq.engine.stage import Pipeline
 from mpiseq.engine.tasks import CLAIMED, Key
 from mpiseq.errors import InputError, UsageError, cannot_resume
-from mpiseq.pipelines.updating import Course, FindReuse, UpdateOptions, course_of
+from mpiseq.pipelines.updating import Course, FindReuse, UpdateOptions, course_of, lost_outputs
 from mpiseq.report import run_json
 from mpiseq.system import launch
 from mpiseq.system.checks import listed
@@ -26,6 +28,21 @@ Names = Callable[[str], list[str]]
 """The files in OUT that may be a group's."""
 
 
+@dataclass(frozen=True)
+class Sequel:
+    """A further group, which is made from the others' outputs once those are complete."""
+
+    make: Callable[[], None]
+    """All ranks call this together."""
+    names: Mapping[str, list[str]] = field(default_factory=dict)
+    """Its possible files, under its own name."""
+    bases: Bases = field(default_factory=dict)
+    """What is known of them beforehand. Only a change in these is refused: a change in those outputs is redone."""
+
+
+NO_SEQUEL = Sequel(lambda: None)
+
+
 def open_out(
     driver: Driver,
     pipeline: Pipeline,
@@ -33,17 +50,20 @@ def open_out(
     possible_names: Names,
     inputs: Iterable[Path] = (),
     find_reuse: FindReuse | None = None,
+    sequel: Sequel = NO_SEQUEL,
 ) -> None:
     """Every rank calls this. `inputs` are the files that the job reads besides those of its options."""
     job, driver.groups = driver.job, groups
     if not job.world.is_root:
         return
-    _check_names(groups, possible_names)
+    _check_names([*((group, possible_names(group)) for group in groups), *sequel.names.items()])
     inputs = [*pipeline.chosen.input_files, *inputs]
     # Whatever refuses the call comes before any change.
     found = _look_at_groups(driver, pipeline, possible_names, inputs, find_reuse)
     if is_to_restart(driver):
-        _start_over(driver, list(found), inputs, possible_names)
+        _start_over(driver, {**{group: possible_names(group) for group in found}, **sequel.names}, inputs)
+    else:
+        _look_at_sequel(driver, sequel, pipeline.chosen[UpdateOptions].update)
     if driver.failures or any(course.is_news for _, course in found.values()) or not _is_complete(driver):
         begin_work(job)
     if pipeline.chosen[UpdateOptions].update:
@@ -98,6 +118,36 @@ def _allow_update(driver: Driver, pipeline: Pipeline, group: str, course: Course
     can_update = UpdateOptions in pipeline.chosen and checkpoint.first_stage(group) == pipeline.stages[0].name
     if not (can_update and pipeline.chosen[UpdateOptions].update):
         raise cannot_resume(out, group, *course.changes, can_update=can_update)
+
+
+def _look_at_sequel(driver: Driver, sequel: Sequel, updates: bool) -> None:
+    out, checkpoint = driver.job.out, driver.checkpoint
+    asked = {name for basis in sequel.bases.values() for name in basis.settings}
+    for group in sequel.names:
+        refuse_unknown_outputs(out, checkpoint, group, sequel.names.__getitem__)
+        lost_outputs(out, checkpoint, group)  # It refuses one that was changed.
+        changes = [
+            change for change in checkpoint.compare(group, sequel.bases).changes if change.name in asked
+        ]
+        if changes and not updates:
+            raise cannot_resume(out, group, *(change.in_brief for change in changes), can_update=True)
+
+
+@contextlib.contextmanager
+def opened_sequel(driver: Driver, pipeline: Pipeline, group: str) -> Iterator[None]:
+    """Every rank enters this. Within it, a failure of the group ends the job."""
+    job, others = driver.job, driver.groups
+    driver.groups = [group]
+    if job.world.is_root:
+        bases = job.threads.run(lambda: bases_of(pipeline.stages)(group, driver.results(group)))
+        course = course_of(job.out, driver.checkpoint, group, bases, None)
+        if course.is_news or not _is_complete(driver):
+            begin_work(job)
+        if course.changes:
+            job.progress.say(f"Updating {group}, {course.how}: {course.why}.")
+        _adopt(driver, group, bases, course)
+    yield
+    driver.groups = [*others, group]
 
 
 def _announce(driver: Driver, courses: Mapping[str, Course]) -> None:
@@ -186,14 +236,18 @@ def refuse_unknown_outputs(out: Path, ledger: Ledger | None, group: str, possibl
                 raise unknown_output(out / name)
 
 
-def _check_names(groups: Sequence[str], possible_names: Names) -> None:
-    owners: dict[str, str] = {}
-    for group in groups:
-        for name in possible_names(group):
-            if owners.setdefault(name, group) != group:
-                raise InputError(
-                    f"the samples {owners[name]} and {group} could both write {name}. Rename one."
+def _check_names(names_by_group: Sequence[tuple[str, Sequence[str]]]) -> None:
+    owners: dict[str, int] = {}
+    for number, (group, names) in enumerate(names_by_group):
+        for name in names:
+            if (first := owners.setdefault(name, number)) != number:
+                other = names_by_group[first][0]
+                both = (
+                    f"the sample {group} and --joint"
+                    if other == group
+                    else f"the samples {other} and {group}"
                 )
+                raise InputError(f"{both} could both write {name}. Rename one.")
 
 
 def _is_repaired(checkpoint: Checkpoint, group: str, bases: Bases) -> bool:
@@ -241,11 +295,12 @@ def _remove_work(driver: Driver, group: str) -> None:
     driver.job.threads.run(partial(driver.job.store.remove_group, group))
 
 
-def _start_over(driver: Driver, given: Sequence[str], inputs: Sequence[Path], possible_names: Names) -> None:
+def _start_over(driver: Driver, given: Mapping[str, Sequence[str]], inputs: Sequence[Path]) -> None:
+    """`given` has each group's possible names."""
     job, checkpoint = driver.job, driver.checkpoint
 
     def names_of(group: str) -> list[str]:
-        return [*checkpoint.names(group), *possible_names(group)]
+        return [*checkpoint.names(group), *given[group]]
 
     saved, named = checkpoint.groups, set(given)
     others = [group for group in saved if group not in named and "/" not in group]

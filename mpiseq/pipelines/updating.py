@@ -9,7 +9,7 @@ from mpiseq.engine.bases import Bases, Change
 from mpiseq.engine.checkpoint import Ledger
 from mpiseq.engine.options import FAILURES, JobOptions
 from mpiseq.engine.tasks import CLAIMED, Finished
-from mpiseq.errors import UsageError
+from mpiseq.errors import UsageError, some_of
 from mpiseq.options import Chosen, Options, option
 from mpiseq.report.summary import INDEX_SUFFIXES
 
@@ -66,7 +66,7 @@ class Course:
     @property
     def why(self) -> str:
         missing = [f"{name} is missing" for name in self.lost[:1]]
-        return "; ".join(dict.fromkeys([*(change.in_brief for change in self.changes), *missing]))
+        return some_of([*(change.in_brief for change in self.changes), *missing])
 
 
 def course_of(out: Path, ledger: Ledger, group: str, bases: Bases, find_reuse: FindReuse | None) -> Course:

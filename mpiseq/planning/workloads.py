@@ -22,6 +22,7 @@ from mpiseq.formats.sheet.fastq_folders import find_samples
 from mpiseq.formats.sheet.illumina import warn_of_unused_mates
 from mpiseq.formats.sheet.sample_sheet import read_sample_sheet
 from mpiseq.formats.sheet.samples import Lane, ReadGroup
+from mpiseq.formats.vcf.gvcf import expand_lists
 from mpiseq.launch.survey import finished_groups
 from mpiseq.planning import input_sizes, model, windows
 from mpiseq.planning.costs import default_costs
@@ -46,6 +47,8 @@ _INDEX_CPU_SECONDS_PER_BASE = 0.2e-6
 # Other programs' builders were not measured.
 _TOOL_INDEX_CPU_SECONDS_PER_BASE = 1.25e-6
 _BUILD_THEIR_OWN_INDEX = ("bowtie2", "minimap2")
+# Of compressed gVCF, by benchmarks.cohort_speed.
+_JOINING_CPU_SECONDS_PER_BYTE = 50e-9
 
 # A larger search would wait long in the queue, so that is for the user to ask for.
 _MOST_CORES_FOR_A_SEARCH = 512
@@ -152,6 +155,16 @@ def _blast(job: Namespace) -> Workload:
     return work
 
 
+def _joint(job: Namespace) -> Workload:
+    files = expand_lists(job.gvcfs)
+    work = Workload()
+    if files == list(filter(_is_local, files)):
+        size = sum(remote.stat(file).size for file in files)
+        work.cpu_seconds = size * _JOINING_CPU_SECONDS_PER_BYTE
+        work.result_bytes = work.intermediate_bytes = size
+    return work
+
+
 def _map(job: Namespace) -> Workload:
     """Nothing tells how long the command takes."""
     files = name_outputs(job.files, job.suffix, job.out)
@@ -168,6 +181,7 @@ WORKLOADS: dict[str, Callable[[Namespace], Workload]] = {
     "run": _on_reads,
     "align": _on_reads,
     "call": _call,
+    "joint": _joint,
     "blast": _blast,
     "map": _map,
 }

@@ -75,6 +75,17 @@ OF_SEARCHES = (
     Figure("Database entries", "Sequences searched in.", units.count, "database.sequences"),
     Figure("Warnings", "From BLAST; the ranks' logs hold them.", units.count, "counts.warnings"),
 )
+OF_COHORTS = (
+    Figure("SNPs", "The cohort's passing alleles.", units.count, "counts.snps"),
+    Figure("Indels", "The cohort's passing alleles.", units.count, "counts.indels"),
+    Figure(
+        "Ts/Tv", "Transitions per transversion.", units.ratio, "counts.transitions", "counts.transversions"
+    ),
+    Figure("Filtered", "Lines that are marked as artefacts.", units.count, "counts.filtered"),
+    Figure(
+        "No call", "Of the genotypes on passing lines.", units.percent, "counts.missing", "counts.genotypes"
+    ),
+)
 OF_FILES = (Figure("Size", "Of the output.", units.size, "bytes"),)
 
 

@@ -16,7 +16,7 @@ from mpiseq.engine.tasks import Endings
 from mpiseq.errors import MpiseqError, Stopped
 from mpiseq.report import charts, figures, timeline, units
 from mpiseq.report.bottleneck import Bottleneck
-from mpiseq.report.run_json import PLOTS
+from mpiseq.report.run_json import COHORT, PLOTS, without_cohort
 
 MOST_SAMPLES = 1000
 
@@ -26,6 +26,7 @@ _OF_CALLS = "reads", "Variant calling", figures.OF_READS
 _BY_COMMAND = {
     "map": ("files", "Batch of files", figures.OF_FILES),
     "blast": ("search", "BLAST search", figures.OF_SEARCHES),
+    "joint": ("cohort", "Joint genotyping", ()),
     "align": ("reads", "Alignment", figures.OF_READS),
 }
 
@@ -59,7 +60,8 @@ class Report:
 
 
 def render(report: Report) -> bytes:
-    samples = [Sample.of(name, outcome) for name, outcome in report.outcomes.items() if outcome is not None]
+    outcomes, cohort = without_cohort(report.outcomes)
+    samples = [Sample.of(name, outcome) for name, outcome in outcomes.items() if outcome is not None]
     failed = [sample for sample in samples if sample.error is not None]
     shown = [*failed, *(sample for sample in samples if sample.error is None)][:MOST_SAMPLES]
     summaries = [sample.summary for sample in samples]
@@ -72,11 +74,13 @@ def render(report: Report) -> bytes:
             kind=kind,
             title=title,
             total=len(samples),
-            unfinished=len(report.outcomes) - len(samples),
+            unfinished=len(outcomes) - len(samples),
             error=report.error and str(report.error),
             is_stopped=isinstance(report.error, Stopped),
             failed=len(failed),
             samples=shown,
+            cohort=cohort and Sample.of(COHORT, cohort),
+            cohort_figures=figures.OF_COHORTS,
             figures=figures.known(list(wanted), summaries),
             launches=report.launches,
             bottleneck=report.bottleneck,

@@ -22,6 +22,16 @@ REPORT_NAME = "report.html"
 VERSION = 1
 PLOTS = "plots"
 """The part of a sample's summary that only the report shows."""
+COHORT = "cohort"
+"""The group of a joint VCF, and its key. A sample may have this name too, but no members."""
+
+
+def without_cohort(endings: Endings) -> tuple[Endings, Mapping[str, Any] | None]:
+    """The samples' endings, and a finished cohort's."""
+    ending = endings.get(COHORT)
+    if not isinstance(ending, Mapping) or "members" not in ending["summary"]:
+        return endings, None
+    return {name: other for name, other in endings.items() if name != COHORT}, ending
 
 
 def describe_run(
@@ -29,8 +39,9 @@ def describe_run(
     options: Mapping[str, Any],
     origins: Mapping[str, str],
     tools: Mapping[str, str],
-    samples: Endings,
+    endings: Endings,
 ) -> dict[str, Any]:
+    samples, cohort = without_cohort(endings)
     seconds_to_start = max(0, job.started - launch.began())  # The launcher, Python and MPI.
     first_aligned = job.timings["align"].first_result_seconds if "align" in job.timings else None
     described = {
@@ -62,6 +73,7 @@ def describe_run(
         "memory": job.budget.memory,
         "hosts": job.hosts,
         "samples": described,
+        **({COHORT: {"outputs": sorted(cohort["outputs"]), **cohort["summary"]}} if cohort else {}),
         "stages": {name: asdict(stage) for name, stage in job.timings.items()},
         "serial_seconds": job.serial_seconds,
         "traffic": job.traffic,
@@ -98,4 +110,6 @@ def is_complete(out: Path) -> bool:
 
 
 def samples_if_complete(out: Path) -> set[str]:
-    return set(read(out)["samples"]) if is_complete(out) else set()
+    """With the cohort, if it has one."""
+    run = read(out)
+    return {*run["samples"], *run.keys() & {COHORT}} if run.get("state") == "complete" else set()

@@ -1,11 +1,11 @@
 """The few lines that a job ends with."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from mpiseq.report.run_json import REPORT_NAME
+from mpiseq.report.run_json import COHORT, REPORT_NAME
 
 INDEX_SUFFIXES = (".bai", ".crai", ".csi", ".tbi")
 
@@ -15,12 +15,13 @@ _TAXA_LISTED = 3
 
 def closing_summary(run: Mapping[str, Any], out: Path) -> str:
     """From the content of run.json."""
+    parts = {name: _rows(s, out) for name, s in run["samples"].items() if s["state"] == "complete"}
+    if COHORT in run:
+        parts[COHORT] = _cohort_rows(run[COHORT], out)
     lines = []
-    for name, sample in run["samples"].items():
-        if sample["state"] == "complete":
-            rows = list(_rows(sample, out))
-            width = max(10, *(len(label) for label, _ in rows))
-            lines += [name, *(f"  {label:<{width}} {text}" for label, text in rows)]
+    for name, (*rows,) in parts.items():
+        width = max(10, *(len(label) for label, _ in rows))
+        lines += [name, *(f"  {label:<{width}} {text}" for label, text in rows)]
     return "\n".join([*lines, _took(run, out)])
 
 
@@ -39,31 +40,30 @@ def _took(run: Mapping[str, Any], out: Path) -> str:
 
 
 def _rows(sample: Mapping[str, Any], out: Path) -> Iterator[tuple[str, str]]:
-    if "cohort" in sample:
-        yield from _cohort_rows(sample)
-    else:
-        yield from _search_rows(sample) if "queries" in sample["counts"] else _read_rows(sample)
-    files = [name for name in sample["outputs"] if not name.endswith((*INDEX_SUFFIXES, ".stats.txt"))]
+    yield from _search_rows(sample) if "queries" in sample["counts"] else _read_rows(sample)
+    yield "files", _files(sample["outputs"], out)
+
+
+def _files(names: Sequence[str], out: Path) -> str:
+    files = [name for name in names if not name.endswith((*INDEX_SUFFIXES, ".stats.txt"))]
     more = f", and {len(files) - _FILES_LISTED:,} more" if len(files) > _FILES_LISTED else ""
-    yield "files", ", ".join(str(out / name) for name in files[:_FILES_LISTED]) + more
+    return ", ".join(str(out / name) for name in files[:_FILES_LISTED]) + more
 
 
-def _cohort_rows(cohort: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    counts, families = cohort["cohort"], cohort.get("families", [])
-    yield "samples", f"{counts['samples']:,}"
-    yield (
-        "variants",
-        f"{counts['snps']:,} SNPs, {counts['indels']:,} indels; {counts['filtered']:,} lines filtered",
-    )
+def _cohort_rows(cohort: Mapping[str, Any], out: Path) -> Iterator[tuple[str, str]]:
+    counts = cohort["counts"]
+    yield "samples", f"{len(cohort['members']):,}"
+    yield "variants", f"{counts['snps']:,} SNPs, {counts['indels']:,} indels"
     yield "no call", f"{counts['missing']:,} of {counts['genotypes']:,} genotypes"
-    if families:
+    if children := cohort.get("families"):
         sites, errors, new = (
-            sum(f[name] for f in families) for name in ("sites", "mendelian_errors", "de_novo")
+            sum(c[name] for c in children) for name in ("sites", "mendelian_errors", "de_novo")
         )
         yield (
             "children",
-            f"{len(families):,}: {errors:,} Mendelian errors at {sites:,} sites, {new:,} likely de novo",
+            f"{len(children):,}; Mendelian errors at {errors:,} of {sites:,} sites; {new:,} de novo",
         )
+    yield "files", _files(cohort["outputs"], out)
 
 
 def _search_rows(search: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

@@ -15,10 +15,11 @@ from mpiseq.tools.joint.slices import Slice, Slicer
 
 #        1234567890123456789012345678901234567890
 BASES = "GCTAGGAAACTCTTTTTGCACACACAGTCCGATGCATTGA"
+LENGTH = len(BASES)
 HET, HOM, HOM_REF = "200,0,200,300,300,500", "400,40,0,400,40,400", "0,60,600,60,600,600"
 
 
-def block(start=1, end=len(BASES), pl="0,90,900", depth=30, contig="c", gt=None):
+def block(start=1, end=LENGTH, pl="0,90,900", depth=30, contig="c", gt=None):
     gt = gt or "/".join("0" * pl.count(","))
     return f"{contig}\t{start}\t.\tN\t<NON_REF>\t.\t.\tEND={end}\tGT:MIN_DP:PL\t{gt}:{depth}:{pl}"
 
@@ -31,7 +32,7 @@ def variant(position, ref, alts, gt="0/1", pl=HET, *, qual=None, filters=".", in
     return "\t".join([*map(str, columns), ":".join(fields), ":".join(map(str, fields.values()))])
 
 
-def among_blocks(*lines, contig="c", length=len(BASES), **of_blocks):
+def among_blocks(*lines, contig="c", length=LENGTH, **of_blocks):
     """The lines, with blocks wherever they leave a gap."""
     filled, done = [], 0
     for line in lines:

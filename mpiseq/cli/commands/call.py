@@ -5,7 +5,7 @@ The same command again resumes the job.
 
 import argparse
 
-from mpiseq.cli import jobs
+from mpiseq.cli import cohort, jobs
 from mpiseq.cli.parsing import add_options
 from mpiseq.engine.options import OutOptions
 from mpiseq.engine.stage import kinds_of_options
@@ -21,8 +21,13 @@ from mpiseq.pipelines.updating import UpdateOptions
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs = ReferenceOptions, ResultOptions, AlignmentOptions
     add_options(parser, OutOptions, *inputs, *kinds_of_options(CALLING), ScopeOptions)
+    cohort.add_arguments(parser)
     jobs.add_job_arguments(parser)
     add_options(parser, UpdateOptions)
+
+
+def check(arguments: argparse.Namespace) -> None:
+    cohort.imply_gvcfs(arguments)
 
 
 def main(arguments: argparse.Namespace) -> int:

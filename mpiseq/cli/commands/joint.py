@@ -8,8 +8,8 @@ import argparse
 from mpiseq.cli import jobs
 from mpiseq.cli.parsing import add_options
 from mpiseq.engine.options import OutOptions
-from mpiseq.pipelines.joint.pipeline import GvcfOptions, run_joint
-from mpiseq.pipelines.joint.shared import CohortOptions
+from mpiseq.pipelines.joint.options import CohortOptions, GvcfOptions
+from mpiseq.pipelines.joint.pipeline import run_joint
 from mpiseq.pipelines.reads.reference import ReferenceOptions
 from mpiseq.pipelines.transfer import ResultOptions
 from mpiseq.pipelines.updating import UpdateOptions

@@ -6,6 +6,7 @@ from mpiseq.engine.driver import Driver
 from mpiseq.options import Chosen
 from mpiseq.pipelines import closing, resume, transfer
 from mpiseq.pipelines.call.inputs import AlignmentOptions, open_files
+from mpiseq.pipelines.joint.pipeline import cohort_after
 from mpiseq.pipelines.reads.pipeline import CALLING, call_files, keep_others_in_report, possible_names
 from mpiseq.pipelines.reads.shared import IndexedPipeline, fetch_inputs, prepare_reference
 from mpiseq.pipelines.transfer import ResultOptions
@@ -19,7 +20,9 @@ def run_call(chosen: Chosen, driver: Driver) -> None:
     files = open_files(job, chosen[AlignmentOptions], prepared.contigs)
     pipeline = IndexedPipeline(job, chosen, CALLING, prepared, files)
     read = [path for file in files.values() for path in (file.source.path, file.index)]
-    resume.open_out(driver, pipeline, list(pipeline.samples), partial(possible_names, stages=CALLING), read)
+    cohort, names = cohort_after(driver, pipeline), partial(possible_names, stages=CALLING)
+    resume.open_out(driver, pipeline, list(pipeline.samples), names, read, sequel=cohort)
     keep_others_in_report(driver)
     call_files(driver, pipeline)
+    cohort.make()
     closing.close_out(driver, pipeline, chosen.described(), pipeline.tools)

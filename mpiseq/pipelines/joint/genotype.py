@@ -14,15 +14,20 @@ from mpiseq.engine.outputs import Outputs
 from mpiseq.engine.stage import PreparedStage, Results
 from mpiseq.engine.tasks import Outcome, Task
 from mpiseq.options import Settings
-from mpiseq.pipelines.joint.scan import Scan, Scanned, read_slices
-from mpiseq.pipelines.joint.shared import GROUP, CohortPipeline
+from mpiseq.pipelines.joint.shared import GROUP, CohortPipeline, digest_of
+from mpiseq.pipelines.joint.slicing import Sliced, SliceFiles, read_slices
 from mpiseq.pipelines.reads.encodings import Vcf
 from mpiseq.pipelines.reads.pieces import total
 from mpiseq.tools.joint import joining
+from mpiseq.tools.joint.families import Families
 
 _OUTPUT = "calls"
 _FAMILIES = ".families.tsv"
 _COUNTS_AT_ONCE = 1024
+
+
+def facts_of_families(families: Families) -> Settings:
+    return {"the digest of the pedigree": digest_of([child[:-1] for child in families.children])}
 
 
 class Genotype(PreparedStage[CohortPipeline]):
@@ -34,18 +39,18 @@ class Genotype(PreparedStage[CohortPipeline]):
         self._encoding = Vcf(pipeline.genome)
         self._regions = [str(number) for number in range(pipeline.axis.region_count)]
         self._layouts: dict[str, Layout] = {}
-        self._scanned: list[Scanned]
+        self._sliced: list[Sliced]
         self._trios: I32
         self._in_place: InPlace
 
     def facts(self, group: str) -> Settings:
-        return {"the pedigree": [child[:-1] for child in self.pipeline.families.children]}
+        return facts_of_families(self.pipeline.families)
 
     def prepare(self, groups: Mapping[str, Results]) -> None:
         for results in groups.values():
-            saved = results[Scan.name]
-            self._scanned = self.job.world.broadcast(partial(_in_order, saved))
-            self._trios = self.pipeline.families.trios([sample["has_one_x"] for sample in self._scanned])
+            saved = results[SliceFiles.name]
+            self._sliced = self.job.world.broadcast(partial(_in_order, saved))
+            self._trios = self.pipeline.families.trios([sample["has_one_x"] for sample in self._sliced])
 
     def plan(self, group: str, results: Results) -> list[Task]:
         saved = {name: {_OUTPUT: notes[_OUTPUT]["data"]} for name, notes in results[self.name].items()}
@@ -68,7 +73,7 @@ class Genotype(PreparedStage[CohortPipeline]):
 
     def _join(self, number: int, drafts: Drafts) -> dict[str, Any]:
         pipeline = self.pipeline
-        slices = read_slices(self.job.store, self._scanned, number)
+        slices = read_slices(self.job.store, self._sliced, number)
         region = joining.JoinedRegion(
             pipeline.genome, pipeline.axis, number, pipeline.files, slices, self._trios
         )
@@ -95,7 +100,7 @@ class Genotype(PreparedStage[CohortPipeline]):
             self._encoding.file(GROUP, self._header(), [notes[_OUTPUT] for notes in regions])
         )
         counts = total(notes["counts"] for notes in regions)
-        outputs.summary.update(cohort={"samples": len(self.pipeline.samples), **counts}, regions=len(regions))
+        outputs.summary.update(members=self.pipeline.samples, counts=counts, regions=len(regions))
         if families.children:
             summed = self._sum_trios(regions)
             outputs.whole[GROUP + _FAMILIES] = families.table(summed)
@@ -111,5 +116,5 @@ class Genotype(PreparedStage[CohortPipeline]):
         return summed
 
 
-def _in_order(saved: Mapping[str, Scanned]) -> list[Scanned]:
+def _in_order(saved: Mapping[str, Sliced]) -> list[Sliced]:
     return [saved[str(number)] for number in range(len(saved))]

@@ -1,50 +1,77 @@
-"""From the gVCFs of many samples to one VCF."""
+"""From the gVCFs of many samples to one VCF: as a job of its own, or after the job that makes them."""
 
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from mpiseq.engine.bases import Basis
 from mpiseq.engine.driver import Driver
 from mpiseq.engine.gather import Gather
 from mpiseq.engine.stage import Stages
 from mpiseq.formats.vcf.gvcf import expand_lists
-from mpiseq.options import Chosen, Options, option, values
+from mpiseq.options import Chosen
 from mpiseq.pipelines import closing, resume, transfer
-from mpiseq.pipelines.joint.genotype import Genotype
-from mpiseq.pipelines.joint.scan import Scan
-from mpiseq.pipelines.joint.shared import GROUP, CohortPipeline
-from mpiseq.pipelines.reads import reference
-from mpiseq.pipelines.reads.reference import ReferenceOptions
+from mpiseq.pipelines.joint.genotype import Genotype, facts_of_families
+from mpiseq.pipelines.joint.options import GvcfOptions, JointOptions
+from mpiseq.pipelines.joint.shared import GROUP, CohortPipeline, find_families
+from mpiseq.pipelines.joint.slicing import SliceFiles, facts_of_members
+from mpiseq.pipelines.reads.encodings import Gvcf
+from mpiseq.pipelines.reads.shared import RegionPipeline, fetch_inputs, prepare_reference
 from mpiseq.pipelines.transfer import ResultOptions
-from mpiseq.storage.urls import Location
+from mpiseq.report import run_json
+from mpiseq.system.checks import listed
 
-STAGES: Stages = [Scan, Genotype, Gather]
+STAGES: Stages = [SliceFiles, Genotype, Gather]
 
-
-@dataclass(frozen=True)
-class GvcfOptions(Options):
-    gvcfs: tuple[Location, ...] = option(
-        "gvcfs GVCF",
-        type=values.small_input,
-        nargs="+",
-        help="a sample's gVCF, or a file that lists one on each line",
-    )
+_NAMES = [GROUP + suffix for suffix in Genotype.suffixes]
 
 
 def run_joint(chosen: Chosen, driver: Driver) -> None:
-    job, places = driver.job, chosen[ReferenceOptions]
+    job = driver.job
     transfer.check_writable(job, chosen[ResultOptions].results)
     locations = job.on_root(lambda: expand_lists(chosen[GvcfOptions].gvcfs))
-    fasta = transfer.fetch_reference(job, places.reference, places.index_dir)
-    chosen = chosen.changed(ReferenceOptions, reference=fasta).fetched(partial(transfer.fetch, job))
-    pipeline = CohortPipeline(job, chosen, STAGES, reference.prepare(job, fasta, places.index_dir), locations)
+    chosen = fetch_inputs(job, chosen)
+    pipeline = CohortPipeline(job, chosen, STAGES, prepare_reference(job, chosen), locations)
     local = [location for location in locations if isinstance(location, Path)]
-    resume.open_out(driver, pipeline, [GROUP], possible_names, local)
-    driver.forget_damaged_work([GROUP])
-    driver.run(pipeline.stages, [GROUP])
-    driver.free(driver.finished([GROUP]))
+    resume.open_out(driver, pipeline, [GROUP], lambda _: _NAMES, local)
+    _join(driver, pipeline)
     closing.close_out(driver, pipeline, chosen.described(), {})
 
 
-def possible_names(group: str) -> list[str]:
-    return [group + suffix for suffix in Genotype.suffixes]
+def _join(driver: Driver, pipeline: CohortPipeline) -> None:
+    for warning in pipeline.families.warnings:
+        driver.job.progress.warn(warning)
+    driver.forget_damaged_work([GROUP])
+    driver.run(pipeline.stages, [GROUP])
+    driver.free(driver.finished([GROUP]))
+
+
+def cohort_after(driver: Driver, calling: RegionPipeline) -> resume.Sequel:
+    """For --joint. The pedigree is checked now, before any sample is begun."""
+    if not calling.chosen[JointOptions].joint:
+        return resume.Sequel(make=partial(_warn_if_left_behind, driver))
+    samples = list(calling.samples)
+    families = find_families(driver.job, calling.chosen, samples)
+    facts = {SliceFiles.name: facts_of_members(samples), Genotype.name: facts_of_families(families)}
+    bases = {stage: Basis(settings, {}, {}) for stage, settings in facts.items()}
+    return resume.Sequel(partial(_join_outputs, driver, calling), {GROUP: _NAMES}, bases)
+
+
+def _join_outputs(driver: Driver, calling: RegionPipeline) -> None:
+    job, samples = driver.job, list(calling.samples)
+    if failed := job.world.broadcast(lambda: list(driver.failures)):
+        job.progress.warn(f"the cohort is not joined, since it would lack {listed(failed)}.")
+        return
+    gvcfs = [job.out.absolute() / (sample + Gvcf.suffix) for sample in samples]
+    pipeline = CohortPipeline(job, calling.chosen, STAGES, calling.prepared, gvcfs)
+    with resume.opened_sequel(driver, pipeline, GROUP):
+        _join(driver, pipeline)
+
+
+def _warn_if_left_behind(driver: Driver) -> None:
+    job = driver.job
+    if job.world.is_root and not run_json.is_complete(job.out):
+        _, cohort = run_json.without_cohort({GROUP: driver.checkpoint.published(GROUP)})
+        if cohort:
+            job.progress.warn(
+                f"the cohort's VCF in {job.out} is from an earlier call. --joint would update it."
+            )

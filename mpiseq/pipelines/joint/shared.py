@@ -1,35 +1,29 @@
 """What the stages of a cohort share."""
 
+import hashlib
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
 
 from mpiseq.engine.job import Job
 from mpiseq.engine.stage import Pipeline, Stages
 from mpiseq.formats.vcf import gvcf
-from mpiseq.options import Chosen, Heading, Options, option, values
+from mpiseq.options import Chosen
+from mpiseq.pipelines.joint.options import CohortOptions
 from mpiseq.reference import PreparedReference
+from mpiseq.report import run_json
 from mpiseq.storage.urls import Location
 from mpiseq.tools.joint.axis import Axis, region_length
 from mpiseq.tools.joint.families import Families, Inheritance
 
-GROUP = "cohort"
-COHORT = Heading("cohort")
+GROUP = run_json.COHORT
 
 
-@dataclass(frozen=True)
-class CohortOptions(Options):
-    """The stages compare what these come to."""
+def digest_of(many: Sequence[object]) -> str:
+    return hashlib.sha256(json.dumps(many).encode()).hexdigest()[:16]
 
-    heading, section = COHORT, "cohort"
-    ped: Path | None = option(
-        "--ped FILE", input_file=True, help="a pedigree: adds Mendelian errors and a de novo score"
-    )
-    region_size: int | None = option(
-        "--region-size BP",
-        type=values.bases,
-        help="bases per region (default: by the gVCFs' number and size)",
-    )
+
+def find_families(job: Job, chosen: Chosen, samples: Sequence[str]) -> Families:
+    return job.on_root(lambda: Families(chosen[CohortOptions].ped, samples))
 
 
 class CohortPipeline(Pipeline):
@@ -43,13 +37,10 @@ class CohortPipeline(Pipeline):
         prepared: PreparedReference,
         locations: Sequence[Location],
     ) -> None:
-        options, contigs = chosen[CohortOptions], prepared.contigs
-        self.prepared, self.genome = prepared, prepared.open()
+        self.prepared, self.genome, contigs = prepared, prepared.open(), prepared.contigs
         self.files = job.on_root(lambda: gvcf.inspect(locations, contigs))
         self.samples = [file.sample for file in self.files]
-        self.families = job.on_root(lambda: Families(options.ped, self.samples))
-        for warning in self.families.warnings:
-            job.progress.warn(warning)
-        self.axis = Axis(contigs, options.region_size or region_length(contigs, [f.size for f in self.files]))
-        self.inheritance = Inheritance(contigs)
+        self.families, self.inheritance = find_families(job, chosen, self.samples), Inheritance(contigs)
+        fitting = region_length(contigs, [file.size for file in self.files])
+        self.axis = Axis(contigs, min(fitting, chosen[CohortOptions].region_size or fitting))
         super().__init__(job, chosen, stages)

@@ -72,15 +72,20 @@ RECALLING: Stages = [*CALLING[:-1], Gather.with_steps(KeepAlignments)]
 INPUT_OPTIONS: list[type[Options]] = [ReferenceOptions, ResultOptions, ReadOptions]
 
 
-def run_stages(stages: Stages, chosen: Chosen, driver: Driver) -> None:
+def run_stages(
+    stages: Stages,
+    chosen: Chosen,
+    driver: Driver,
+    plan_sequel: Callable[[Driver, ReadsPipeline], resume.Sequel] = lambda *_: resume.NO_SEQUEL,
+) -> None:
     job, reads = driver.job, chosen[ReadOptions]
     transfer.check_writable(job, chosen[ResultOptions].results)
     if reads.bam or reads.chunks:
         stages = [(Ingest if reads.bam else AlignSplit).with_steps(*stages[0].kinds_of_steps), *stages[1:]]
     pipeline = ReadsPipeline(job, chosen, stages)
     samples = list(pipeline.samples)
-    recalls = Recalls(pipeline)
-    resume.open_out(driver, pipeline, samples, possible_names, find_reuse=recalls.find)
+    recalls, sequel = Recalls(pipeline), plan_sequel(driver, pipeline)
+    resume.open_out(driver, pipeline, samples, possible_names, find_reuse=recalls.find, sequel=sequel)
     keep_others_in_report(driver)
     job.sizes.update(reference_bases=pipeline.prepared.length, index_load_seconds=None)
     recalled = job.world.broadcast(lambda: {name for name in samples if driver.checkpoint.kept(name)})
@@ -103,6 +108,7 @@ def run_stages(stages: Stages, chosen: Chosen, driver: Driver) -> None:
     if is_complete:
         driver.checkpoint.forget(known_sites.GROUP)
     driver.free([known_sites.GROUP] if is_complete else [])
+    sequel.make()
     closing.close_out(driver, pipeline, _described(pipeline), pipeline.tools)
 
 

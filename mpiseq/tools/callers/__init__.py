@@ -25,6 +25,7 @@ CALLERS: Final = {
     "command": "mpiseq.tools.callers.external.command:CommandCaller",
 }
 BUILT_IN: Final = ("bcftools", "haplotype")
+WITH_GVCF: Final = ("haplotype", "gatk")
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def make_caller(options: CallerOptions, reference: Reference, scratch: Path) -> 
         raise UsageError(f"there is no caller named {options.name!r}; choose from {', '.join(CALLERS)}")
     if options.max_depth < 0:
         raise UsageError(f"the maximum depth is {options.max_depth}; give a positive number, or 0 for no cap")
-    if options.gvcf and options.name not in ("haplotype", "gatk"):
+    if options.gvcf and options.name not in WITH_GVCF:
         raise UsageError(
             f"--caller {options.name} is not known to write the gVCF that GATK's joint genotyping reads; "
             "use --caller haplotype or gatk, or drop --gvcf"

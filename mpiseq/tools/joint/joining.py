@@ -43,7 +43,7 @@ _FAMILY_FIELDS: Final = (
     ),
 )
 _FILTER: Final = (
-    '##FILTER=<ID=Artefact,Description="Most carriers were filtered by their callers, or show the allele faintly">'
+    '##FILTER=<ID=Artefact,Description="Most carriers have the allele filtered, or only faintly">'
 )
 
 

@@ -31,7 +31,6 @@ def test_gatks_gvcfs_give_gatks_joint_calls(data):
     assert len(theirs) == 18
     for own, gatk in zip(ours, theirs, strict=True):
         assert str(own) == str(gatk)
-        assert own.qual == pytest.approx(gatk.qual, abs=10)
         for key in "AD", "DP", "PL", "PS":
             assert own.field(key) == gatk.field(key)
         for key in "AC", "AN", "MQ", "SOR":

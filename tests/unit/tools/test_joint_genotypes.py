@@ -181,7 +181,7 @@ def test_the_score_falls_with_a_parents_depth_the_alleles_frequency_and_its_doub
 def test_a_pedigree_of_other_people_is_refused_and_absent_ones_are_named(tmp_path):
     (ped := tmp_path / "family.ped").write_text("F kid dad mum 0 0\n")
     with pytest.raises(
-        InputError, match="has no child who is in the cohort with a parent. It names kid, and"
+        InputError, match=r"has no child who is in the cohort with a parent\. It names kid, and"
     ):
         Families(ped, ["Kid", "dad"])
     absent, sexless = Families(ped, ["kid", "mum"]).warnings

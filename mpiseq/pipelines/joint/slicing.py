@@ -11,7 +11,7 @@ from mpiseq.engine.store import Blob, Store
 from mpiseq.engine.tasks import Outcome, Task
 from mpiseq.formats import zstd
 from mpiseq.options import Settings
-from mpiseq.pipelines.joint.shared import GROUP, CohortPipeline
+from mpiseq.pipelines.joint.shared import GROUP, CohortPipeline, digest_of
 from mpiseq.storage import remote
 from mpiseq.system import traffic
 from mpiseq.tools.joint.families import Chromosome
@@ -22,21 +22,25 @@ _FIRST_EDGE = 1
 """No edge is 0, which is what a lost write leaves."""
 
 
-class Scanned(TypedDict):
+class Sliced(TypedDict):
     slices: Blob
     edges: Blob
     """Of the slices, in their blob. The root could not hold them for every sample and region."""
     has_one_x: bool
 
 
-class Scan(QueuedStage[CohortPipeline]):
-    name, unit = "scan", "files"
+def facts_of_members(samples: Sequence[str]) -> Settings:
+    return {"the digest of the list of samples": digest_of(samples)}
+
+
+class SliceFiles(QueuedStage[CohortPipeline]):
+    name, unit = "slice", "files"
 
     def facts_of_input(self, group: str, results: Results) -> Settings:
         pipeline = self.pipeline
         return {
             "the reference's digest": pipeline.prepared.digest,
-            "the samples": pipeline.samples,
+            **facts_of_members(pipeline.samples),
             **{
                 f"the size and time of {file.sample}'s gVCF": [file.size, file.version]
                 for file in pipeline.files
@@ -51,7 +55,7 @@ class Scan(QueuedStage[CohortPipeline]):
         ]
         return sorted(tasks, key=lambda task: -task.weight)
 
-    def run(self, number: int) -> Scanned:
+    def run(self, number: int) -> Sliced:
         file, axis = self.pipeline.files[number], self.pipeline.axis
         slicer = Slicer(file.location, axis, self.pipeline.inheritance.contig_of.get(Chromosome.X))
         edges = array("q", [_FIRST_EDGE])
@@ -60,7 +64,7 @@ class Scan(QueuedStage[CohortPipeline]):
             for packed in slicer.slices():
                 log.write(packed)
                 edges.append(edges[-1] + len(packed))
-            saved = Scanned(
+            saved = Sliced(
                 slices=log.end_blob(), edges=log.end_blob(edges.tobytes()), has_one_x=slicer.has_one_x
             )
         if remote.stat(file.location)[:2] != (file.size, file.version):
@@ -71,13 +75,13 @@ class Scan(QueuedStage[CohortPipeline]):
         return 1
 
 
-def read_slices(store: Store, samples: Sequence[Scanned], region: int) -> list[Slice]:
+def read_slices(store: Store, samples: Sequence[Sliced], region: int) -> list[Slice]:
     """One file is open at a time, and each only once."""
     found = dict(_read_by_file(store, samples, region))
     return [found[number] for number in range(len(samples))]
 
 
-def _read_by_file(store: Store, samples: Sequence[Scanned], region: int) -> Iterator[tuple[int, Slice]]:
+def _read_by_file(store: Store, samples: Sequence[Sliced], region: int) -> Iterator[tuple[int, Slice]]:
     def file_of(number: int) -> str:
         return samples[number]["slices"]["file"]
 
