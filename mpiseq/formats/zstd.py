@@ -20,7 +20,7 @@ class _Codecs(threading.local):
 codecs = _Codecs()
 
 
-def compress(data: bytes) -> bytes:
+def compress(data: bytes | memoryview) -> bytes:
     return codecs.compressor.compress(data)
 
 

@@ -11,7 +11,7 @@ from mpiseq.formats.vcf import gvcf
 from mpiseq.tools.joint.axis import Axis
 from mpiseq.tools.joint.families import Chromosome, Families, Inheritance
 from mpiseq.tools.joint.joining import JoinedRegion
-from mpiseq.tools.joint.slices import Slice, Slicer
+from mpiseq.tools.joint.slices import Slicer
 
 #        1234567890123456789012345678901234567890
 BASES = "GCTAGGAAACTCTTTTTGCACACACAGTCCGATGCATTGA"
@@ -98,7 +98,7 @@ def join_files(reference, paths, ped=None, region_length=1_000_000):
     trios = Families(ped, [file.sample for file in files]).trios([slicer.has_one_x for slicer in slicers])
     text, counts = b"", np.zeros((len(trios), 3), np.int64)
     for number, slices in enumerate(zip(*packed, strict=True)):
-        region = JoinedRegion(reference, axis, number, files, list(map(Slice.unpack, slices)), trios)
+        region = JoinedRegion(reference, axis, number, files, slices, trios)
         text += b"".join(batch for batch, _, _ in region.lines(inheritance))
         counts += region.trio_counts
     return Joined(list(map(Row.of, text.decode().splitlines())), counts.tolist())

@@ -1,4 +1,4 @@
-"""The tests of the haplotype caller, the index builder and the inflater again, under AddressSanitizer and UBSan."""
+"""The tests of the C code again, under AddressSanitizer and UBSan."""
 
 import shutil
 import subprocess
@@ -10,6 +10,7 @@ import pytest
 from mpiseq.formats.gzip import _native as inflater
 from mpiseq.reference.building import _native as builder
 from mpiseq.tools.callers.haplotype import _native as caller
+from mpiseq.tools.joint import _native as joiner
 from tests.helpers.jobs import ROOT, environment
 from tests.helpers.support import require
 
@@ -32,8 +33,9 @@ SANITIZE = "-fsanitize=address,undefined -fno-sanitize-recover=all"
         ),
         (builder, ["tests/unit/reference/test_index_building.py", "tests/peers/test_index_building.py"]),
         (inflater, ["tests/unit/formats/test_gzip_spans.py"]),
+        (joiner, [f"tests/unit/tools/test_joint_{part}.py" for part in ("alleles", "files", "genotypes")]),
     ],
-    ids=["caller", "builder", "inflater"],
+    ids=["caller", "builder", "inflater", "joiner"],
 )
 def test_the_native_code_runs_clean(native, tests, tmp_path, data):
     for name in "mpiseq", "tests", "benchmarks":

@@ -13,6 +13,8 @@ from mpiseq.engine.in_place import Drafts, InPlace, Layout
 from mpiseq.engine.outputs import Outputs
 from mpiseq.engine.stage import PreparedStage, Results
 from mpiseq.engine.tasks import Outcome, Task
+from mpiseq.errors import DamageError
+from mpiseq.formats.zstd import DamagedFrame
 from mpiseq.options import Settings
 from mpiseq.pipelines.joint.shared import GROUP, CohortPipeline, digest_of
 from mpiseq.pipelines.joint.slicing import Sliced, SliceFiles, read_slices
@@ -74,9 +76,14 @@ class Genotype(PreparedStage[CohortPipeline]):
     def _join(self, number: int, drafts: Drafts) -> dict[str, Any]:
         pipeline = self.pipeline
         slices = read_slices(self.job.store, self._sliced, number)
-        region = joining.JoinedRegion(
-            pipeline.genome, pipeline.axis, number, pipeline.files, slices, self._trios
-        )
+        try:
+            region = joining.JoinedRegion(
+                pipeline.genome, pipeline.axis, number, pipeline.files, slices, self._trios
+            )
+        except DamagedFrame:
+            raise DamageError(
+                f"a file in {self.job.store.group_folder(GROUP)} is damaged. The same command redoes the work behind it."
+            ) from None
         piece = self._encoding.write_batches(
             drafts.of[_OUTPUT], drafts.log, region.lines(pipeline.inheritance)
         )

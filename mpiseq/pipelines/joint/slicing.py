@@ -9,7 +9,6 @@ from typing import TypedDict
 from mpiseq.engine.stage import QueuedStage, Results
 from mpiseq.engine.store import Blob, Store
 from mpiseq.engine.tasks import Outcome, Task
-from mpiseq.formats import zstd
 from mpiseq.options import Settings
 from mpiseq.pipelines.joint.shared import GROUP, CohortPipeline, digest_of
 from mpiseq.storage import remote
@@ -61,7 +60,7 @@ class SliceFiles(QueuedStage[CohortPipeline]):
         edges = array("q", [_FIRST_EDGE])
         with self.job.store.open_log(GROUP, "slices") as log:
             log.write(bytes(_FIRST_EDGE))
-            for packed in slicer.slices():
+            for (packed,) in slicer.slices():
                 log.write(packed)
                 edges.append(edges[-1] + len(packed))
             saved = Sliced(
@@ -89,12 +88,8 @@ def _read_by_file(store: Store, samples: Sequence[Sliced], region: int) -> Itera
         with store.open(samples[numbers[0]]["slices"]) as file:
             for number in numbers:
                 slices, edges = samples[number]["slices"], samples[number]["edges"]
-                try:
-                    start, end = _TWO_EDGES.unpack(
-                        traffic.pread(file, _TWO_EDGES.size, edges["offset"] + 8 * region)
-                    )
-                    if not _FIRST_EDGE <= start <= end <= slices["size"]:
-                        raise store.damage(edges)
-                    yield number, Slice.unpack(traffic.pread(file, end - start, slices["offset"] + start))
-                except (struct.error, zstd.DamagedFrame):
-                    raise store.damage(slices) from None
+                pair = traffic.pread(file, _TWO_EDGES.size, edges["offset"] + 8 * region)
+                start, end = _TWO_EDGES.unpack(pair.ljust(_TWO_EDGES.size, b"\0"))
+                if not _FIRST_EDGE <= start <= end <= slices["size"]:
+                    raise store.damage(edges)
+                yield number, Slice(traffic.pread(file, end - start, slices["offset"] + start))

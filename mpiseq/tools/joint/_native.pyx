@@ -30,6 +30,10 @@ cdef extern from "native/parsing.h" nogil:
     Text allele_of(const Line* line, int allele)
     const char* parse_text(Parser* parser, const char* text, const char* end)
 
+cdef extern from "native/blocks.h" nogil:
+    enum: MAX_PACKED_BLOCK
+    uint8_t* pack_blocks(const Block* block, const Block* end, uint8_t* packed)
+
 cdef extern from "native/genotyping.h":
     void prepare_chances()
 
@@ -53,8 +57,6 @@ cdef extern from "native/region.h" nogil:
         int64_t lines, filtered, snps, indels, transitions, transversions, genotypes, missing
 
     ctypedef struct Track:
-        const Block* block
-        const Block* blocks_end
         const Line* lines
         const Line* lines_end
 
@@ -80,8 +82,11 @@ cdef extern from "native/region.h" nogil:
         Arena arena
 
     bint open_region(Region* region, Reference reference)
+    bint take_blocks(Region* region, int32_t sample, const uint8_t* packed, const uint8_t* end)
     bint write_batch(Region* region, Stretch stretch)
     void arena_free(Arena* arena)
+
+cdef bytes BLANKS = bytes(range(ord(" ") + 1))  # As parse_text drops them from the end of a line.
 
 REACH = MAX_SHIFT
 BLOCK = np.dtype(
@@ -132,7 +137,7 @@ cdef class GvcfParser:
                 raise ValueError(parser.problem.decode())
             if next == end:
                 return blocks[: parser.block - <Block*>&block_bytes[0]], lines[: parser.line - <char*>&line_bytes[0]]
-            name, tab, _ = text[next - first : text.index(b"\n", next - first)].rstrip(b"\r\t \0").partition(b"\t")
+            name, tab, _ = text[next - first : text.index(b"\n", next - first)].rstrip(BLANKS).partition(b"\t")
             if not tab:
                 raise ValueError("it has no tabs between its columns")
             self.contig = name
@@ -140,6 +145,16 @@ cdef class GvcfParser:
             parser.contig, parser.variants_end = Text(self.contig, len(name)), parser.origin
             if parser.origin < parser.last_start:
                 raise ValueError("its contig comes before that of the line above in the reference")
+
+
+def packed_blocks(const uint8_t[::1] blocks):
+    """Of an array of BLOCK."""
+    packed = np.empty(blocks.shape[0] // sizeof(Block) * MAX_PACKED_BLOCK, np.uint8)
+    cdef uint8_t[::1] room = packed
+    cdef uint8_t* end
+    with nogil:
+        end = pack_blocks(<const Block*>&blocks[0], <const Block*>&blocks[blocks.shape[0]], &room[0])
+    return packed[: end - &room[0]]
 
 
 def line_table(const uint8_t[::1] lines):
@@ -165,22 +180,22 @@ cdef const uint8_t* start_of(const uint8_t[::1] data) noexcept:
 
 
 cdef class Joiner:
-    """Each sample's blocks and lines are bytes that a GvcfParser made."""
+    """Each sample's lines are those of a GvcfParser. It then needs each sample's blocks, and gives its batches."""
 
     cdef Region region
     cdef object held
     cdef readonly object trio_counts
 
-    def __init__(self, list blocks, list lines, bytes bases, int64_t first_base, trios):
+    def __init__(self, list lines, bytes bases, int64_t first_base, trios):
         cdef Region* region = &self.region
         cdef Reference reference = Reference(bases, first_base, first_base + len(bases))
         cdef Track* track
         cdef bint has_room
-        if len(blocks) != len(lines) or trios.dtype != np.int32 or trios.nbytes != len(trios) * sizeof(Trio):
-            raise ValueError("each sample needs blocks and lines, and each trio a row")
+        if trios.dtype != np.int32 or trios.nbytes != len(trios) * sizeof(Trio):
+            raise ValueError("each trio needs a row")
         self.trio_counts = np.zeros((len(trios), sizeof(TrioCounts) // sizeof(int64_t)), np.int64)
-        self.held = blocks, lines, bases, trios
-        region.sample_count, region.trio_count = len(blocks), len(trios)
+        self.held = lines, bases, trios
+        region.sample_count, region.trio_count = len(lines), len(trios)
         region.trios = <const Trio*>start_of(trios.reshape(-1).view(np.uint8))
         region.trio_counts = <TrioCounts*>start_of(self.trio_counts.reshape(-1).view(np.uint8))
         region.tracks = <Track*>calloc(region.sample_count, sizeof(Track))
@@ -188,8 +203,7 @@ cdef class Joiner:
             raise MemoryError
         for sample in range(region.sample_count):
             track = &region.tracks[sample]
-            track.block, track.lines = <const Block*>start_of(blocks[sample]), <const Line*>start_of(lines[sample])
-            track.blocks_end = track.block + <size_t>len(blocks[sample]) // sizeof(Block)
+            track.lines = <const Line*>start_of(lines[sample])
             track.lines_end = <const Line*>(<const char*>track.lines + <size_t>len(lines[sample]))
         with nogil:
             has_room = open_region(region, reference)
@@ -206,6 +220,15 @@ cdef class Joiner:
     @property
     def counts(self):
         return self.region.counts
+
+    def add_blocks(self, int32_t sample, const uint8_t[::1] packed):
+        cdef bint has_room
+        if not 0 <= sample < self.region.sample_count:
+            raise IndexError(sample)
+        with nogil:
+            has_room = take_blocks(&self.region, sample, &packed[0], &packed[packed.shape[0]])
+        if not has_room:
+            raise MemoryError
 
     def batch(self, bytes contig, int64_t origin, int64_t start, int64_t end, int chromosome):
         """The next lines that start in a stretch, with three rows: where each ends in the text, and its span."""

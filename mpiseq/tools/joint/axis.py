@@ -7,9 +7,9 @@ import numpy as np
 
 from mpiseq.formats.contigs import Contig, Interval
 
-# A region holds every sample's records at once. These keep that to tens of MB.
+# A region holds every sample's slice at once, and a block for each site and sample. These keep that under 100 MB.
 _MOST_BASES_OF_ALL_SAMPLES: Final = 64_000_000
-_MOST_INPUT_BYTES: Final = 16 << 20
+_MOST_INPUT_BYTES: Final = 64 << 20
 _SHORTEST, _LONGEST = 1000, 1_000_000
 
 

@@ -1,5 +1,6 @@
 """A region's lines of the cohort's VCF, and the header that declares them."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Final
 
@@ -66,11 +67,14 @@ class JoinedRegion:
     ) -> None:
         self._axis = axis
         self._start, self._end = axis.region(number)
-        starts = [start for one in slices if (start := one.first_line_start) is not None]
+        lines = [one.lines() for one in slices]
+        starts = [
+            int.from_bytes(own[:8], sys.byteorder) for own in lines if own
+        ]  # A line begins with its place.
         first = max(0, min(starts, default=0) - REACH)
         bases = b"".join(map(reference.fetch, axis.intervals(first, self._end + REACH))) if starts else b""
         try:
-            self._joiner = Joiner([s.blocks for s in slices], [s.lines for s in slices], bases, first, trios)
+            self._joiner = Joiner(lines, bases, first, trios)
         except Misfit as misfit:
             sample, start, ref = misfit.args
             (place,) = axis.intervals(start, start + len(ref))
@@ -79,6 +83,8 @@ class JoinedRegion:
                 f"{place.start + 1}, where the reference has {reference.fetch(place)[:40].decode()}. "
                 "Give the reference that the reads were aligned to."
             ) from None
+        for sample, one in enumerate(slices if starts else ()):
+            self._joiner.add_blocks(sample, one.blocks())
 
     def lines(self, inheritance: Inheritance) -> Iterator[tuple[bytes, I64, Spans]]:
         """Batches of text, each with the offsets and spans of its lines."""

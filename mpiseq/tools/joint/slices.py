@@ -13,36 +13,34 @@ from mpiseq.formats import zstd
 from mpiseq.formats.contigs import unknown_contig
 from mpiseq.formats.vcf import gvcf
 from mpiseq.storage.urls import Location
-from mpiseq.tools.joint._native import BLOCK, REACH, GvcfParser, line_table
+from mpiseq.tools.joint._native import BLOCK, REACH, GvcfParser, line_table, packed_blocks
 from mpiseq.tools.joint.axis import Axis
 
-_BLOCK_COUNT = struct.Struct("<Q")
+_SIZE = struct.Struct("<Q")
 
 
 class Slice(NamedTuple):
-    """A sample's records that touch a region, and perhaps a few more."""
+    """A sample's records that touch a region, and perhaps a few more. Reading them may raise zstd.DamagedFrame."""
 
-    blocks: U8
-    lines: U8
-
-    def pack(self) -> bytes:
-        if not len(self.blocks) and not len(self.lines):
-            return b""
-        rows = self.blocks.reshape(-1, BLOCK.itemsize)
-        return zstd.compress(b"".join([_BLOCK_COUNT.pack(len(rows)), self.lines.data, rows.T.tobytes()]))
+    packed: bytes
+    """Two frames after the size of the first, or nothing."""
 
     @classmethod
-    def unpack(cls, frame: bytes) -> "Slice":
-        """Raises zstd.DamagedFrame."""
-        data = np.frombuffer(zstd.decompress(frame) if frame else _BLOCK_COUNT.pack(0), np.uint8)
-        (count,) = _BLOCK_COUNT.unpack_from(data.data)
-        lines_end = len(data) - count * BLOCK.itemsize
-        blocks = data[lines_end:].reshape(BLOCK.itemsize, count).T.ravel()
-        return cls(blocks, data[_BLOCK_COUNT.size : lines_end].copy())
+    def of(cls, blocks: NDArray[np.void], lines: U8) -> "Slice":
+        if not len(blocks) and not len(lines):
+            return cls(b"")
+        first = zstd.compress(lines.data)
+        return cls(_SIZE.pack(len(first)) + first + zstd.compress(packed_blocks(blocks.view(np.uint8)).data))
+
+    def lines(self) -> bytes:
+        return self.packed and zstd.decompress(self.packed[_SIZE.size : self._middle])
+
+    def blocks(self) -> bytes:
+        return self.packed and zstd.decompress(self.packed[self._middle :])
 
     @property
-    def first_line_start(self) -> int | None:
-        return int(self.lines[:8].view(np.int64)[0]) if len(self.lines) else None
+    def _middle(self) -> int:
+        return _SIZE.size + int.from_bytes(self.packed[: _SIZE.size], "little")
 
 
 class Slicer:
@@ -54,11 +52,13 @@ class Slicer:
         self._numbers = {contig.name.encode(): number for number, contig in enumerate(axis.contigs)}
         self.has_one_x = False
 
-    def slices(self) -> Iterator[bytes]:
-        """Packed, for each region in turn."""
+    def slices(self) -> Iterator[Slice]:
+        """For each region in turn."""
         blocks, lines, done = np.empty(0, BLOCK), np.empty(0, np.uint8), 0
         for more_blocks, more_lines, reached in self._parse():
-            blocks, lines = np.concatenate([blocks, more_blocks]), np.concatenate([lines, more_lines])
+            # numpy would copy the blocks field by field.
+            blocks = np.concatenate([blocks.view(np.uint8), more_blocks.view(np.uint8)]).view(BLOCK)
+            lines = np.concatenate([lines, more_lines])
             complete = max(done, min(reached // self._axis.region_length, self._axis.region_count))
             edges = np.arange(done, complete + 1) * self._axis.region_length
             offsets, line_starts, line_ends = line_table(lines)
@@ -66,9 +66,7 @@ class Slicer:
             of_lines = np.append(offsets, len(lines))[_overlapping(line_starts, line_ends, edges)]
             for region in range(complete - done):
                 own_blocks = blocks[of_blocks[0, region] : of_blocks[1, region + 1]]
-                yield Slice(
-                    own_blocks.view(np.uint8), lines[of_lines[0, region] : of_lines[1, region + 1]]
-                ).pack()
+                yield Slice.of(own_blocks, lines[of_lines[0, region] : of_lines[1, region + 1]])
             blocks, lines, done = blocks[of_blocks[0, -1] :], lines[of_lines[0, -1] :], complete
 
     def _parse(self) -> Iterator[tuple[NDArray[np.void], U8, int]]:

@@ -265,7 +265,7 @@ const char *parse_text(Parser *parser, const char *text, const char *end) {
     for (const char *line_end; text < end; text = line_end + 1, parser->line_number++) {
         line_end = memchr(text, '\n', end - text);
         Text rest = {text, line_end - text};
-        while (rest.length && strchr("\r\t ", text[rest.length - 1])) rest.length--;
+        while (rest.length && (uint8_t)text[rest.length - 1] <= ' ') rest.length--;
         if (!rest.length) continue;
         if (!equals(take_until(&rest, '\t'), parser->contig)) break;
         if ((parser->problem = add_row(parser, rest, &format))) break;

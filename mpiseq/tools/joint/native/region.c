@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "blocks.h"
 #include "evidence.h"
 #include "genotypes.h"
 #include "genotyping.h"
@@ -20,9 +21,24 @@ bool open_region(Region *region, Reference reference) {
     size_t allele_count = 0;
     while (region->next[allele_count].change.start < INT64_MAX) allele_count++;
     region->chosen = NEW(arena, const Allele *, allele_count);
+    region->places = region->places_end = NEW(arena, int64_t, allele_count);
+    for (const Allele *allele = region->next; allele < region->next + allele_count; allele++)
+        if (allele->fate != DROPPED) *region->places_end++ = allele->change.start;
+    region->found = NEW(arena, Block, allele_count);
     region->site.calls = NEW(arena, Call, region->sample_count);
     region->site.sample_count = region->sample_count;
     region->scratch = NEW(arena, int32_t, MAX_LINE_GENOTYPES);
+    return true;
+}
+
+bool take_blocks(Region *region, int32_t sample, const uint8_t *packed, const uint8_t *end) {
+    jmp_buf exhausted;
+    region->arena.exhausted = &exhausted;
+    if (setjmp(exhausted)) return false;
+    size_t count = unpack_blocks_at(packed, end, region->places, region->places_end, region->found) - region->found;
+    Track *track = &region->tracks[sample];
+    track->block = memcpy(NEW(&region->arena, Block, count), region->found, count * sizeof(Block));
+    track->blocks_end = track->block + count;
     return true;
 }
 

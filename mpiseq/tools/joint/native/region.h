@@ -38,11 +38,15 @@ typedef struct {
     Arena arena;
     size_t text_room, written_room, costs_room;
     const Allele *next, **chosen;
+    int64_t *places, *places_end; /* of the sites */
+    Block *found;
     Site site;
     int32_t *costs, *scratch;
 } Region;
 
 /* These return false if memory ran out. */
 bool open_region(Region *region, Reference reference);
+/* Keeps those of a sample's packed blocks that lie under a site. */
+bool take_blocks(Region *region, int32_t sample, const uint8_t *packed, const uint8_t *end);
 /* The stretches must come in order. A batch is empty once its stretch has ended. */
 bool write_batch(Region *region, Stretch stretch);
