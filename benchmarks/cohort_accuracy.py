@@ -27,6 +27,7 @@ from mpiseq.simulation.variants import Variant, passes, random_variants, write_v
 from mpiseq.system.children import run_tool
 
 PLANTED: Final = 5
+_TRIOS_PLANTED: Final = 4
 _START: Final = 40_000_000
 _TRIOS: Final = {"ceph-trio": ("ceph-trio", "mother"), "na12878-parents": ("na12878-small", "NA12878")}
 """For each, the set that has a truth, and whose that is."""
@@ -48,7 +49,8 @@ def own_calls(cohort: Path) -> dict[str, list[Variant]]:
 def de_novo_scores(cohort: Path, child: str) -> list[tuple[float, int]]:
     """With their 0-based places, the highest first."""
     with pysam.VariantFile(str(cohort)) as records:
-        return sorted(((record.samples[child]["DNQ"] or 0, record.start) for record in records), reverse=True)
+        scores = [(record.samples[child]["DNQ"], record.start) for record in records]
+    return sorted(((score, start) for score, start in scores if score is not None), reverse=True)
 
 
 def _compare(out: Path, reference: Path, truths: Mapping[str, tuple[Path, Path]]) -> list[list[Accuracy]]:
@@ -155,9 +157,9 @@ def _real_alone(options: argparse.Namespace, name: str) -> list[str]:
     return _row(f"{name} alone", _compare(out, known.reference, truths))
 
 
-def _planted(options: argparse.Namespace, name: str, library: Library) -> str:
-    folder = options.work / f"cohort-planted-{name}-{options.length}-{options.seed}"
-    rng, stretch = np.random.default_rng(options.seed), _stretch(options, folder)
+def _planted(options: argparse.Namespace, name: str, library: Library, seed: int) -> str:
+    folder = options.work / f"cohort-planted-{name}-{options.length}-{seed}"
+    rng, stretch = np.random.default_rng(seed), _stretch(options, folder)
     father, mother = unrelated_people(rng, stretch, 2)
     taken = np.array([0, stretch.end, *(variant.start for variant in father + mother)])
     free = [v for v in random_variants(rng, stretch, 3e-4, 2e-4) if abs(taken - v.start).min() > 500]
@@ -173,7 +175,7 @@ def _planted(options: argparse.Namespace, name: str, library: Library) -> str:
     return (
         f"{name}: {len(first)} of {PLANTED} planted mutations ({sum(not v.is_snp for v in new)} indels) are the first "
         f"of {len(ranked):,} lines, with DNQ {', '.join(f'{score:.0f}' for score in first)}. "
-        f"The best other has {max(score for score, place in ranked if place not in places):.2f}."
+        f"The best other has {max(score for score, place in ranked if place not in places):.0f}."
     )
 
 
@@ -193,8 +195,9 @@ def _report(options: argparse.Namespace) -> None:
         markdown_table(list(_rows(options))),
         "\nErrors are false + missed. A wrong genotype is one of each.\n",
     )
-    print(_planted(options, "30x", Library(copying=stuttered)))
-    print(_planted(options, "30x-messy", artefacts.messy_library(30)))
+    for name, library in ("30x", Library(copying=stuttered)), ("30x-messy", artefacts.messy_library(30)):
+        for seed in range(options.seed, options.seed + _TRIOS_PLANTED):
+            print(_planted(options, name, library, seed))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -39,9 +39,7 @@ _FAMILY_FIELDS: Final = (
     Field(
         "FORMAT", "ME", "1", "Integer", "1 for a Mendelian error: the parents' genotypes cannot give this one"
     ),
-    Field(
-        "FORMAT", "DNQ", "1", "Float", "De novo score: the Phred-scaled chance that no ALT allele is new here"
-    ),
+    Field("FORMAT", "DNQ", "1", "Float", "De novo score: 10 log10 of the odds that an ALT allele is new"),
 )
 _FILTER: Final = (
     '##FILTER=<ID=Artefact,Description="Most carriers have the allele filtered, or only faintly">'

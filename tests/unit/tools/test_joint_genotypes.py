@@ -172,10 +172,11 @@ def test_the_score_falls_with_a_parents_depth_the_alleles_frequency_and_its_doub
     assert score(snp(), PLAIN) == pytest.approx(
         40, abs=0.1
     )  # 80 for the mutation, against 90 + 30 for a parent's.
-    assert score(snp(), [block(pl="0,30,300")]) < 1
+    assert score(snp(), [block(pl="0,30,300")]) == pytest.approx(-17, abs=0.1)
     assert score(snp(), PLAIN, snp(), PLAIN) < 20
     assert score(snp(filters="PASS", info="AQ=12"), PLAIN) == 12
-    assert score(snp(filters="ReadEnds", info="AQ=0"), PLAIN) == 0
+    assert score(snp(filters="ReadEnds", info="AQ=0"), PLAIN) == -99
+    assert score(snp(), snp()) == pytest.approx(-77, abs=0.1)
 
 
 def test_a_pedigree_of_other_people_is_refused_and_absent_ones_are_named(tmp_path):

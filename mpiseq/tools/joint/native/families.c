@@ -80,8 +80,8 @@ static double score_de_novo(const Site *site, Member child, Member father, Membe
             mutated += (first.gained[a] * second.kept[b] + first.kept[a] * second.gained[b]) * reads;
         }
     }
-    double score = fmin(10 * log10(1 + mutated / inherited), MAX_QUALITY);
-    return site->is_suspect ? 0 : fmin(score, child.call->artefact_quality);
+    if (site->is_suspect || !child.call->artefact_quality) return -MAX_QUALITY;
+    return fmax(-MAX_QUALITY, fmin(10 * log10(mutated / inherited), MIN(child.call->artefact_quality, MAX_QUALITY)));
 }
 
 void check_trio(const Site *site, Chromosome chromosome, const Trio *trio, TrioCounts *counts) {

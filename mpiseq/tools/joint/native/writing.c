@@ -19,7 +19,8 @@ static char *put_number(char *text, char separator, uint64_t number) {
 
 /* printf's would follow the locale. */
 static char *put_decimal(char *text, char separator, double number, int places) {
-    uint64_t unit = lround(pow(10, places)), scaled = llround(number * unit), part = scaled % unit;
+    uint64_t unit = lround(pow(10, places)), scaled = llround(fabs(number) * unit), part = scaled % unit;
+    if (number < 0 && scaled) *text++ = separator, separator = '-';
     text = put_number(text, separator, scaled / unit);
     if (part) *text++ = '.';
     for (; part; part %= unit) *text++ = '0' + part / (unit /= 10);
@@ -81,7 +82,7 @@ static char *put_annotations(char *text, const Site *site, int32_t quality) {
     text = put_number(PUT(text, ";DP"), '=', MIN(depth, INT32_MAX));
     if (mapq_count) text = put_decimal(PUT(text, ";MQ"), '=', sqrt(squared_mapq / mapq_count), 2);
     if (carriers_depth) text = put_decimal(PUT(text, ";QD"), '=', (double)quality / carriers_depth, 2);
-    if (strands[2] + strands[3]) text = put_decimal(PUT(text, ";SOR"), '=', fmax(0, strand_odds_ratio(strands)), 3);
+    if (strands[2] + strands[3]) text = put_decimal(PUT(text, ";SOR"), '=', strand_odds_ratio(strands), 3);
     return text;
 }
 
@@ -124,7 +125,7 @@ char *write_site(char *text, const Site *site, Text contig, bool has_families) {
         text = put_call(text, site, call, has_phase_sets);
         if (!call->is_checked) continue;
         text = put_number(text, ':', call->is_mendelian_error);
-        if (!isnan(call->de_novo)) text = put_decimal(text, ':', call->de_novo, 2);
+        if (!isnan(call->de_novo)) text = put_decimal(text, ':', call->de_novo, 1);
     }
     return PUT(text, "\n");
 }
