@@ -18,6 +18,7 @@ from mpiseq.system.children import run_tool
 from mpiseq.tools.callers import BUILT_IN
 
 TARGET: Final = 0.5
+_LENGTH: Final = 8_000_000
 
 
 class Timing(NamedTuple):
@@ -75,9 +76,10 @@ def _findings(options: argparse.Namespace) -> Iterator[tuple[str, bool]]:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = runs.synthetic_parser("call", __doc__, ranks=2)
+    parser.set_defaults(length=_LENGTH)
     parser.add_argument("--caller", action="append", help=f"repeatable (default: {' and '.join(BUILT_IN)})")
     parser.add_argument(
-        "--repeats", type=values.at_least(1), default=3, metavar="N", help="default: %(default)s"
+        "--repeats", type=values.at_least(1), default=2, metavar="N", help="default: %(default)s"
     )
     return runs.report(parser, _findings(parser.parse_args(arguments)))
 

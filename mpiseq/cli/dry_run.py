@@ -62,6 +62,8 @@ class _Forecast:
     def rows(self) -> Iterator[tuple[str, str]]:
         for sample, standing in self._found.samples:
             yield "Sample", self._sample(sample, standing)
+        if self._arguments.update:
+            yield "Update", "changes are not counted here. The job lists them before it does any work"
         if not self._unfinished:
             yield "To do", f"nothing, unless the inputs or options differ from those of {self._arguments.out}"
             return

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from mpiseq.engine.bases import Bases
 from mpiseq.engine.checkpoint import Checkpoint, Ledger
 from mpiseq.engine.driver import BAD_INPUT, Driver, bases_of
 from mpiseq.engine.job import Job
-from mpiseq.engine.stage import Pipeline
+from mpiseq.engine.stage import Pipeline, Stage
 from mpiseq.engine.tasks import CLAIMED, Key
 from mpiseq.errors import InputError, UsageError, cannot_resume
 from mpiseq.pipelines.updating import Course, FindReuse, UpdateOptions, course_of
@@ -50,6 +51,8 @@ def open_out(
         driver.outdated = {}
         _announce(driver, {group: course for group, (_, course) in found.items()})
     for group, (bases, course) in found.items():
+        for name in possible_names(group) if course.is_news else ():
+            partial_path(job.out / name).unlink(missing_ok=True)  # No gathering may come to replace it.
         _adopt(driver, group, bases, course)
 
 
@@ -74,7 +77,7 @@ def _look_at_groups(
         if course.changes and not starts_over:
             _allow_update(driver, pipeline, group, course, read)
         if starts_over or first.name in course.redone:
-            first.check_input(group)
+            _check_input(first, group, course)
         return bases, course
 
     for group in driver.groups:
@@ -86,6 +89,15 @@ def _look_at_groups(
                 raise
             driver.fail(group, error)
     return found
+
+
+def _check_input(first: Stage[Any], group: str, course: Course) -> None:
+    try:
+        first.check_input(group)
+    except InputError as error:
+        if course.why:  # Its input may have been archived, and not been needed since.
+            error.args = (f"{error}\n{group} has to be made again from its input: {course.why}.",)
+        raise
 
 
 def _allow_update(driver: Driver, pipeline: Pipeline, group: str, course: Course, read: set[Path]) -> None:

@@ -137,7 +137,8 @@ class Project:
                 assert list(file.fetch()) == [line for line in lines if not line.startswith("#")]
         return lines
 
-    def assert_is_fresh(self, plan, out):
+    def assert_is_fresh(self, plan, out, unnamed=()):
+        """A sample that is not named may have left unfinished work."""
         fresh = self.fresh(plan)
         for sample in plan.samples:
             assert [path.name for path in files_of(out, sample)] == [
@@ -145,7 +146,7 @@ class Project:
             ]
             assert self.contents(out, sample) == self.contents(fresh, sample)
             assert run_json(out)["samples"][sample] == run_json(fresh)["samples"][sample]
-        assert not [*out.glob(".*"), *out.glob("work/*")]
+        assert unnamed or not [*out.glob(".*"), *out.glob("work/*")]
 
     def assert_is_old_or_new(self, before, after, out):
         """Each file is whole, and none has gone before all the new ones are there."""

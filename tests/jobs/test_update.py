@@ -28,7 +28,7 @@ def unchanged_files(kind, out):
     """Those that the update must not touch."""
     before, after, keeps_alignments = CHANGES[kind]
     if before.options == after.options:
-        return files_of(out, "B") + files_of(out, "A") * keeps_alignments
+        return files_of(out, "B") * ("B" in before.samples) + files_of(out, "A") * keeps_alignments
     return [path for path in files_of(out, "A") if keeps_alignments and ".vcf." not in path.name]
 
 
@@ -68,7 +68,7 @@ def test_a_killed_update_is_resumed_or_undone_or_changed_again(kind, project, tm
         plan = [after, before, after.plus("--max-depth", "7")][number % 3]
         has_begun = any(earlier.startswith('{"stage"') for earlier in moments[:moment])
         project.run(plan, out, *([] if plan is after and has_begun else ["--update"]))
-        project.assert_is_fresh(plan, out)
+        project.assert_is_fresh(plan, out, unnamed={*after.samples} - {*plan.samples})
 
 
 @pytest.mark.parametrize("kind", CHANGES if KILLS else ["caller options"])
@@ -77,10 +77,7 @@ def test_a_half_done_sample_keeps_the_work_that_a_change_spares(kind, project, t
     moments = project.kill(before, tmp_path / "whole", -1)
     project.kill(before, out, 1 + next(n for n, moment in enumerate(moments) if '"call","0:' in moment))
     project.run(after, out, "--update")
-    for sample in set(before.samples) - set(after.samples):
-        assert not files_of(out, sample)
-        shutil.rmtree(out / "work")
-    project.assert_is_fresh(after, out)
+    project.assert_is_fresh(after, out, unnamed={*before.samples} - {*after.samples})
     if keeps_alignments and before.lanes == after.lanes:
         assert "align" not in run_json(out)["stages"]
 

@@ -111,6 +111,28 @@ def test_run_json_keeps_its_fields_and_options(job, stored):
     assert {name: new["options"][name] for name in old["options"]} == old["options"]
 
 
+def test_a_finished_job_is_called_again_from_its_bam(stored):
+    out = shutil.copytree(stored / "cohort", stored / "cohort-updated")
+    before = {path: path.stat().st_mtime_ns for path in out.glob("*.bam*")}
+    job = [
+        *shlex.split(JOBS["cohort"]["command"]),
+        "--caller",
+        "haplotype",
+        "--gvcf",
+        "--threads",
+        1,
+        "--update",
+    ]
+    for name in out.name, "cohort-anew":
+        mpiseq(*job, "-o", name, cwd=stored)
+    assert before and {path: path.stat().st_mtime_ns for path in before} == before
+    assert sorted(path.name for path in out.glob("*.gz")) == sorted(
+        path.name for path in stored.glob("cohort-anew/*.gz")
+    )
+    for path in out.glob("*.gz"):
+        assert content(path, None) == content(stored / "cohort-anew" / path.name, None)
+
+
 def test_estimate_json_keeps_its_fields(stored):
     require("blastn")
     mpiseq(*shlex.split(make.BLAST), "--estimate", "--price-per-core-hour", 1, "-o", "anew", cwd=stored)

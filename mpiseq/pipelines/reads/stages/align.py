@@ -105,7 +105,7 @@ class Align(MakeChunks, QueuedStage[ReadsPipeline]):
 
     def check_second_reading(self, group: str) -> None:
         for pipe in chain.from_iterable(map(pipes_of, self.pipeline.samples[group].lanes)):
-            if pipe.exists():
+            if pipe.exists() and not pipe.is_dir():  # A split's lanes name its folder.
                 raise Stopped(
                     f"the pipe {pipe} cannot be read a second time. The same command goes on with the update, "
                     "if the pipe is fed from its start."
