@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from mpiseq.engine.bases import Bases
 from mpiseq.engine.checkpoint import Checkpoint, Ledger
 from mpiseq.engine.driver import BAD_INPUT, Driver, bases_of
 from mpiseq.engine.job import Job
-from mpiseq.engine.stage import Pipeline, Stage
+from mpiseq.engine.stage import Pipeline
 from mpiseq.engine.tasks import CLAIMED, Key
-from mpiseq.errors import InputError, UsageError, cannot_resume
+from mpiseq.errors import InputError, UsageError
+from mpiseq.pipelines import updating
 from mpiseq.pipelines.updating import Course, FindReuse, UpdateOptions, course_of
 from mpiseq.report import run_json
 from mpiseq.system import launch
@@ -49,7 +49,7 @@ def open_out(
         begin_work(job)
     if pipeline.chosen[UpdateOptions].update:
         driver.outdated = {}
-        _announce(driver, {group: course for group, (_, course) in found.items()})
+        updating.announce(driver, {group: course for group, (_, course) in found.items()})
     for group, (bases, course) in found.items():
         for name in possible_names(group) if course.is_news else ():
             partial_path(job.out / name).unlink(missing_ok=True)  # No gathering may come to replace it.
@@ -75,9 +75,9 @@ def _look_at_groups(
         if not starts_over:
             refuse_unknown_outputs(job.out, checkpoint, group, possible_names)
         if course.changes and not starts_over:
-            _allow_update(driver, pipeline, group, course, read)
+            updating.allow_update(driver, pipeline, group, course, read)
         if starts_over or first.name in course.redone:
-            _check_input(first, group, course)
+            updating.check_input(first, group, course)
         return bases, course
 
     for group in driver.groups:
@@ -89,47 +89,6 @@ def _look_at_groups(
                 raise
             driver.fail(group, error)
     return found
-
-
-def _check_input(first: Stage[Any], group: str, course: Course) -> None:
-    try:
-        first.check_input(group)
-    except InputError as error:
-        if course.why:  # Its input may have been archived, and not been needed since.
-            error.args = (f"{error}\n{group} has to be made again from its input: {course.why}.",)
-        raise
-
-
-def _allow_update(driver: Driver, pipeline: Pipeline, group: str, course: Course, read: set[Path]) -> None:
-    """Or refuse the changes. The outputs of another kind of job are never updated, nor is an input."""
-    out, checkpoint = driver.job.out, driver.checkpoint
-    if own := read & {(out / name).resolve() for name in checkpoint.names(group)}:
-        raise UsageError(
-            f"this job reads {min(own)}, which is an output of {group} in {out}. Use another OUT."
-        )
-    can_update = UpdateOptions in pipeline.chosen and checkpoint.first_stage(group) == pipeline.stages[0].name
-    if not (can_update and pipeline.chosen[UpdateOptions].update):
-        raise cannot_resume(out, group, *course.changes, can_update=can_update)
-
-
-def _announce(driver: Driver, courses: Mapping[str, Course]) -> None:
-    checkpoint, say = driver.checkpoint, driver.job.progress.say
-    others: dict[str, list[str]] = {"New": [], "Resuming": [], "Unchanged": []}
-    for group, course in courses.items():
-        if course.changes:
-            say(f"Updating {group}, {course.how}: {course.why}.")
-        elif not course.reopens:
-            kind = (
-                "Unchanged"
-                if checkpoint.finished(group)
-                else "Resuming"
-                if checkpoint.knows(group)
-                else "New"
-            )
-            others[kind].append(group)
-    for kind, groups in others.items():
-        if groups:
-            say(f"{kind}: {listed(groups)}.")
 
 
 def reopen_outdated(driver: Driver) -> list[str]:

@@ -1,17 +1,20 @@
-"""What a change, or the loss of an output, means for a group. Nothing is written here."""
+"""What a change, or the loss of an output, means for a group. Nothing in OUT is changed here."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mpiseq.engine.bases import Bases, Change
 from mpiseq.engine.checkpoint import Ledger
+from mpiseq.engine.driver import Driver
 from mpiseq.engine.options import FAILURES, JobOptions
+from mpiseq.engine.stage import Pipeline, Stage
 from mpiseq.engine.tasks import CLAIMED, Finished
-from mpiseq.errors import UsageError
+from mpiseq.errors import InputError, UsageError, cannot_resume
 from mpiseq.options import Chosen, Options, option
 from mpiseq.report.summary import INDEX_SUFFIXES
+from mpiseq.system.checks import listed
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,47 @@ def course_of(out: Path, ledger: Ledger, group: str, bases: Bases, find_reuse: F
         if not is_under_way or (reuse and any(comparison)):
             return Course(changes, lost, reopens=True, reuse=reuse, redone=() if reuse else stages)
     return Course(changes, redone=stages[stages.index(changes[0].stage) :] if changes else ())
+
+
+def check_input(first: Stage[Any], group: str, course: Course) -> None:
+    try:
+        first.check_input(group)
+    except InputError as error:
+        if course.why:  # Its input may have been archived, and not been needed since.
+            error.args = (f"{error}\n{group} has to be made again from its input: {course.why}.",)
+        raise
+
+
+def allow_update(driver: Driver, pipeline: Pipeline, group: str, course: Course, read: set[Path]) -> None:
+    """Or refuse the changes. The outputs of another kind of job are never updated, nor is an input."""
+    out, checkpoint = driver.job.out, driver.checkpoint
+    if own := read & {(out / name).resolve() for name in checkpoint.names(group)}:
+        raise UsageError(
+            f"this job reads {min(own)}, which is an output of {group} in {out}. Use another OUT."
+        )
+    can_update = UpdateOptions in pipeline.chosen and checkpoint.first_stage(group) == pipeline.stages[0].name
+    if not (can_update and pipeline.chosen[UpdateOptions].update):
+        raise cannot_resume(out, group, *course.changes, can_update=can_update)
+
+
+def announce(driver: Driver, courses: Mapping[str, Course]) -> None:
+    checkpoint, say = driver.checkpoint, driver.job.progress.say
+    others: dict[str, list[str]] = {"New": [], "Resuming": [], "Unchanged": []}
+    for group, course in courses.items():
+        if course.changes:
+            say(f"Updating {group}, {course.how}: {course.why}.")
+        elif not course.reopens:
+            kind = (
+                "Unchanged"
+                if checkpoint.finished(group)
+                else "Resuming"
+                if checkpoint.knows(group)
+                else "New"
+            )
+            others[kind].append(group)
+    for kind, groups in others.items():
+        if groups:
+            say(f"{kind}: {listed(groups)}.")
 
 
 def lost_outputs(out: Path, ledger: Ledger, group: str) -> list[str]:

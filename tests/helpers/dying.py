@@ -22,9 +22,9 @@ def note(moment):
 
 
 def audit(event, arguments):
-    if event in ("os.rename", "os.remove") and Path(os.fsdecode(arguments[0])).parent == OUT:
-        if os.path.lexists(arguments[0]):
-            note(f"{event} {Path(arguments[0]).name}")
+    path = event in ("os.rename", "os.remove") and Path(os.fsdecode(arguments[0]))
+    if path and path.parent == OUT and path.exists():
+        note(f"{event} {path.name}")
 
 
 def write(self, line, write=Checkpoint._write):
