@@ -32,7 +32,7 @@ def marked_bam(options: argparse.Namespace) -> tuple[Path, Path]:
     """With its reference. It is kept beside the reads."""
     sample = synthetic_sample(options.work, options.length)
     out = sample.reads_1.parent.with_name("aligned")
-    reads = ["-1", sample.reads_1, "-2", sample.reads_2, "--sample", runs.SAMPLE]
+    reads: list[str | Path] = ["-1", sample.reads_1, "-2", sample.reads_2, "--sample", runs.SAMPLE]
     run_tool([*runs.MPISEQ, "align", "-r", sample.reference, *reads, "--update", "-o", out])
     return out / f"{runs.SAMPLE}.bam", sample.reference
 

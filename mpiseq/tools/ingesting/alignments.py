@@ -90,7 +90,7 @@ def inspect_alignments(path: Path, contigs: Sequence[Contig] | None, sample: str
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             raise InputError(
-                f"{path} is a pipe or a folder. Give a file, because all ranks read parts of it."
+                f"{path} is a pipe or a folder. The job needs a file, because all ranks read parts of it."
             )
         with path.open("rb") as file:
             is_cram = _is_cram(path, file)
