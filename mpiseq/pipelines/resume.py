@@ -61,15 +61,19 @@ def open_out(
     inputs = [*pipeline.chosen.input_files, *inputs]
     # Whatever refuses the call comes before any change.
     found = _look_at_groups(driver, pipeline, possible_names, inputs, find_reuse)
+    updates, is_sequel_changed = pipeline.chosen[UpdateOptions].update, False
     if is_to_restart(driver):
         _start_over(driver, {**{group: possible_names(group) for group in found}, **sequel.names}, inputs)
     else:
-        _look_at_sequel(driver, sequel, pipeline.chosen[UpdateOptions].update)
-    if driver.failures or any(course.is_news for _, course in found.values()) or not _is_complete(driver):
+        is_sequel_changed = any(_look_at_sequel(driver, group, sequel, updates) for group in sequel.names)
+    is_news = is_sequel_changed or any(course.is_news for _, course in found.values())
+    if driver.failures or is_news or not _is_complete(driver):
         begin_work(job)
-    if pipeline.chosen[UpdateOptions].update:
+    if updates:
         driver.outdated = {}
         updating.announce(driver, {group: course for group, (_, course) in found.items()})
+        for group in filter(driver.checkpoint.knows, sequel.names) if is_news else ():
+            job.progress.say(f"Updating {group}, once the samples are complete.")
     for group, (bases, course) in found.items():
         for name in possible_names(group) if course.is_news else ():
             partial_path(job.out / name).unlink(missing_ok=True)  # No gathering may come to replace it.
@@ -111,17 +115,16 @@ def _look_at_groups(
     return found
 
 
-def _look_at_sequel(driver: Driver, sequel: Sequel, updates: bool) -> None:
+def _look_at_sequel(driver: Driver, group: str, sequel: Sequel, updates: bool) -> bool:
+    """Returns whether it has changed, or refuses that."""
     out, checkpoint = driver.job.out, driver.checkpoint
+    refuse_unknown_outputs(out, checkpoint, group, sequel.names.__getitem__)
+    updating.lost_outputs(out, checkpoint, group)  # It refuses one that was changed.
     asked = {name for basis in sequel.bases.values() for name in basis.settings}
-    for group in sequel.names:
-        refuse_unknown_outputs(out, checkpoint, group, sequel.names.__getitem__)
-        updating.lost_outputs(out, checkpoint, group)  # It refuses one that was changed.
-        changes = [
-            change for change in checkpoint.compare(group, sequel.bases).changes if change.name in asked
-        ]
-        if changes and not updates:
-            raise cannot_resume(out, group, *(change.in_brief for change in changes), can_update=True)
+    changes = [change for change in checkpoint.compare(group, sequel.bases).changes if change.name in asked]
+    if changes and not updates:
+        raise cannot_resume(out, group, *(change.in_brief for change in changes), can_update=True)
+    return bool(changes)
 
 
 @contextlib.contextmanager

@@ -1,7 +1,6 @@
 """`mpiseq joint` and `--joint`, on real ranks."""
 
 import gzip
-import os
 import shutil
 import signal
 import subprocess
@@ -140,11 +139,11 @@ def test_a_project_that_grows_gets_a_fresh_runs_cohort(trio, tmp_path):
     assert "cohort" in error_of(*words, status=2)
     assert not (out / "son.bam").exists()
 
-    os.rename(tmp_path / "son_2.fq.gz", tmp_path / "away")
+    (tmp_path / "son_2.fq.gz").rename(tmp_path / "away")
     assert "the cohort is not joined, since it would lack son" in mpiseq(*words, "--update", status=1).stderr
     assert (list(own_calls(out / COHORT)), "cohort" in run_json(out)) == (["father", "mother"], False)
-    os.rename(tmp_path / "away", tmp_path / "son_2.fq.gz")
-    mpiseq(*words, "--update")
+    (tmp_path / "away").rename(tmp_path / "son_2.fq.gz")
+    assert "Updating cohort, once the samples are complete." in mpiseq(*words, "--update").stderr
     assert text_of(out) == text_of(fresh)
     assert before == {path: path.stat().st_mtime_ns for path in before}
     assert "Nothing to do" in mpiseq(*words).stderr

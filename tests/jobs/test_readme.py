@@ -19,6 +19,11 @@ def test_the_readmes_commands_run_as_written(simulated, tmp_path):
     (tmp_path / ".venv").symlink_to(sys.prefix)
     for name in "ref.fa", "reads_1.fq.gz", "reads_2.fq.gz":
         (tmp_path / name).write_bytes((simulated / name).read_bytes())
+    (tmp_path / "run_folder").mkdir()
+    for mate in 1, 2:
+        (tmp_path / f"run_folder/A_S1_L001_R{mate}_001.fastq.gz").symlink_to(
+            simulated / f"reads_{mate}.fq.gz"
+        )
 
     printed = ""
     for command in commands:
@@ -34,5 +39,6 @@ def test_the_readmes_commands_run_as_written(simulated, tmp_path):
             assert done.returncode == 0, command + done.stdout + done.stderr
             printed += done.stdout
     assert printed.count("precision 1.000") == 2
-    with pysam.VariantFile(tmp_path / "out" / "NA12878.vcf.gz") as vcf:
-        assert len(list(vcf.fetch("chr1"))) > 50
+    for name in "out/NA12878.vcf.gz", "project/cohort.vcf.gz":
+        with pysam.VariantFile(tmp_path / name) as vcf:
+            assert len(list(vcf.fetch("chr1"))) > 50

@@ -82,7 +82,7 @@ class Genotype(PreparedStage[CohortPipeline]):
             )
         except DamagedFrame:
             raise DamageError(
-                f"a file in {self.job.store.group_folder(GROUP)} is damaged. The same command redoes the work behind it."
+                f"a file in {self.job.store.folder} is damaged. The same command redoes the work behind it."
             ) from None
         piece = self._encoding.write_batches(
             drafts.of[_OUTPUT], drafts.log, region.lines(pipeline.inheritance)

@@ -62,7 +62,8 @@ static Change left_aligned(Pool *pool, const Line *line, Change change) {
     Text anchor = {pool->text, 1}, whole = {pool->text, 1 + gap.length};
     change.start -= shift + 1;
     *pool->text++ = base_at(pool->reference, line, change.start);
-    for (int64_t i = 0; i < gap.length; i++) *pool->text++ = gap.start[(i + gap.length - shift % gap.length) % gap.length];
+    for (int64_t i = 0; i < gap.length; i++)
+        *pool->text++ = gap.start[(i + gap.length - shift % gap.length) % gap.length];
     return is_insertion ? (Change){change.start, anchor, whole} : (Change){change.start, whole, anchor};
 }
 

@@ -1,8 +1,8 @@
 /* The cohort's alleles: what the samples' lines have in common, however they spell it. */
 #pragma once
 
-#include <arena.h>
 #include "records.h"
+#include <arena.h>
 
 /* In its shortest, leftmost spelling. */
 typedef struct {

@@ -116,7 +116,9 @@ static void add_costs(const Site *site, const Line *line, const Match *match, ui
     uint8_t to_line[MAX_ALLELES];
     int32_t worst = 0;
     for (int allele = 0; allele < site->allele_count; allele++)
-        to_line[allele] = match->to_line[allele] != UNKNOWN ? match->to_line[allele] : known >> allele & 1 ? 0 : match->other;
+        to_line[allele] = match->to_line[allele] != UNKNOWN ? match->to_line[allele]
+                          : known >> allele & 1             ? 0
+                                                            : match->other;
     if (match->other == UNKNOWN)
         for (int32_t i = 0; i < line->genotype_count; i++) worst = MAX(worst, costs_of(line)[i]);
     for (int32_t i = 0; i < genotypes->count; i++) {
@@ -131,8 +133,10 @@ static void add_costs(const Site *site, const Line *line, const Match *match, ui
 static void add_depths(const Line *line, const Match *match, bool is_first, Call *call) {
     int32_t of_reference = 0;
     for (int own = 0; own < line->allele_count; own++) {
-        if (!match->to_site[own]) of_reference += depths_of(line)[own];
-        else if (match->to_site[own] != UNKNOWN) call->depths[match->to_site[own]] += depths_of(line)[own];
+        if (!match->to_site[own])
+            of_reference += depths_of(line)[own];
+        else if (match->to_site[own] != UNKNOWN)
+            call->depths[match->to_site[own]] += depths_of(line)[own];
     }
     call->depths[0] = is_first ? of_reference : MIN(call->depths[0], of_reference);
     call->depth = MAX(call->depth, line->depth);
@@ -192,13 +196,15 @@ void weigh_records(const Site *site, Call *call, int32_t *scratch) {
         call->depth = call->depths[0] = block->depth;
         for (int32_t i = 1; i < genotypes->count && call->is_called; i++) {
             int copies = genotypes->alt_copies[i];
-            call->costs[i] = copies == call->ploidy ? block->all_copies
-                                                    : MIN(copies * block->one_copy, MAX(block->one_copy, block->all_copies));
+            call->costs[i] = copies == call->ploidy
+                                 ? block->all_copies
+                                 : MIN(copies * block->one_copy, MAX(block->one_copy, block->all_copies));
         }
     } else if (call->entry_count) {
         weigh_lines(site, call, scratch);
         int32_t least = INT32_MAX, most = 0;
-        for (int32_t i = 0; i < genotypes->count; i++) least = MIN(least, call->costs[i]), most = MAX(most, call->costs[i]);
+        for (int32_t i = 0; i < genotypes->count; i++)
+            least = MIN(least, call->costs[i]), most = MAX(most, call->costs[i]);
         for (int32_t i = 0; i < genotypes->count; i++) call->costs[i] -= least;
         call->doubted_cost = MAX(0, call->doubted_cost - least);
         call->is_called &= most > least;

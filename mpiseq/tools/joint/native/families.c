@@ -88,7 +88,8 @@ void check_trio(const Site *site, Chromosome chromosome, const Trio *trio, TrioC
     Call *call = &site->calls[trio->child];
     call->is_checked = false, call->de_novo = NAN;
     bool is_son = trio->sex == MALE;
-    if (chromosome == CHROMOSOME_X && trio->ploidy_tells && site->calls[is_son ? trio->child : trio->father].ploidy == 2)
+    if (chromosome == CHROMOSOME_X && trio->ploidy_tells &&
+        site->calls[is_son ? trio->child : trio->father].ploidy == 2)
         chromosome = AUTOSOME;
     if (chromosome == CHROMOSOME_Y ? !is_son : chromosome == CHROMOSOME_X && !is_son && trio->sex != FEMALE) return;
 

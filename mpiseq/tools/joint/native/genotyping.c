@@ -101,7 +101,8 @@ static void estimate_copies(Site *site, double *copies) {
         double next[MAX_ALLELES];
         memcpy(next, settled, site->allele_count * sizeof *next);
         for (const Call *call = site->calls; call < calls_end; call++)
-            if (call->is_called && call->quality < SETTLED) add_expected_copies(site->genotypes[call->ploidy], call, next);
+            if (call->is_called && call->quality < SETTLED)
+                add_expected_copies(site->genotypes[call->ploidy], call, next);
         moved = 0;
         for (int allele = 0; allele < site->allele_count; allele++) {
             moved = fmax(moved, fabs(next[allele] / copies[allele] - 1));

@@ -199,7 +199,8 @@ static int32_t prior_of(const Line *line, Text quality) {
 
 static const char *read_values(const Row *row, Line *line) {
     for (int i = 0; i < row->ploidy; i++)
-        if ((genotype_of(line)[i] = row->genotype[i]) >= line->allele_count) return "its GT names an allele that it lacks";
+        if ((genotype_of(line)[i] = row->genotype[i]) >= line->allele_count)
+            return "its GT names an allele that it lacks";
     if (line->genotype_count && !read_numbers(row->fields[PL], costs_of(line), line->genotype_count, MAX_COST))
         return "its PL does not have a number for each genotype";
     int32_t least = MAX_COST, depth = 0;

@@ -63,7 +63,8 @@ static int find_all_records(Region *region, bool *is_deleted) {
     }
     for (Call *call = site->calls; call < site->calls + region->sample_count; call++) {
         if (!call->ploidy) call->ploidy = highest;
-        if (!site->genotypes[call->ploidy]) site->genotypes[call->ploidy] = tabulate_genotypes(&region->arena, call->ploidy);
+        if (!site->genotypes[call->ploidy])
+            site->genotypes[call->ploidy] = tabulate_genotypes(&region->arena, call->ploidy);
     }
     return highest;
 }
@@ -74,8 +75,8 @@ static void weigh_and_genotype(Region *region, int highest_ploidy) {
         if (site->genotypes[ploidy])
             site->genotypes[ploidy]->count = ploidy <= highest_ploidy ? count_genotypes(site->allele_count, ploidy) : 0;
     size_t stride = site->genotypes[highest_ploidy]->count;
-    region->costs = grown(&region->arena, region->costs, &region->costs_room, 0,
-                          region->sample_count * stride * sizeof(int32_t));
+    region->costs =
+        grown(&region->arena, region->costs, &region->costs_room, 0, region->sample_count * stride * sizeof(int32_t));
     for (int32_t sample = 0; sample < region->sample_count; sample++) {
         site->calls[sample].costs = region->costs + sample * stride;
         weigh_records(site, &site->calls[sample], region->scratch);
@@ -124,7 +125,10 @@ static void add_line(Region *region, Stretch stretch) {
 /* Those that pass before the suspect ones, and the commonest first. */
 static int compare_alleles(const void *first, const void *second) {
     const Allele *a = *(const Allele *const *)first, *b = *(const Allele *const *)second;
-    return a->fate != b->fate ? (int)a->fate - (int)b->fate : a->copies != b->copies ? b->copies - a->copies : a < b ? -1 : 1;
+    return a->fate != b->fate       ? (int)a->fate - (int)b->fate
+           : a->copies != b->copies ? b->copies - a->copies
+           : a < b                  ? -1
+                                    : 1;
 }
 
 static void write_position(Region *region, Stretch stretch, const Allele **alleles, const Allele **alleles_end) {
