@@ -46,7 +46,7 @@ class Change(NamedTuple):
         """Without digests and long lists."""
         name = self.name.removeprefix("the digest of ").removesuffix("'s digest")
         is_plain = name == self.name and len(json.dumps([self.was, self.now])) <= _LONGEST_VALUES_SHOWN
-        return str(self) if is_plain else f"{name} changed"
+        return str(self) if is_plain else f"{name.replace(' and ', ' or ')} changed"
 
 
 def as_read(bases: Bases) -> dict[str, Basis]:

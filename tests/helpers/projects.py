@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import pysam
 
+from mpiseq.engine.checkpoint import FILE_NAME, Ledger
 from tests.helpers.jobs import TIMEOUT, environment, mpiseq, run_json
 
 _PAIRS_PER_LANE = 900
@@ -146,6 +147,11 @@ class Project:
             ]
             assert self.contents(out, sample) == self.contents(fresh, sample)
             assert run_json(out)["samples"][sample] == run_json(fresh)["samples"][sample]
+            ours, theirs = (Ledger(at / FILE_NAME).finished(sample).get("notes") for at in (out, fresh))
+            assert theirs in (
+                None,
+                ours,
+            )  # Few reads seldom show in the calls what the library was taken to be.
         assert unnamed or not [*out.glob(".*"), *out.glob("work/*")]
 
     def assert_is_old_or_new(self, before, after, out):

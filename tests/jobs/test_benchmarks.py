@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from benchmarks import calling, growth, history, scaling
+from benchmarks import call, calling, growth, history, scaling
 from tests.helpers import benchmarking as fixtures
 from tests.helpers.benchmarking import rows_of
 from tests.helpers.jobs import TIMEOUT, environment
@@ -25,6 +25,12 @@ def test_scaling_runs_on_a_users_own_reads(small, tmp_path, capsys):
     assert [row["ranks"] for row in rows_of(capsys.readouterr().out)] == ["1", "2"]
     runs = history.read(history.latest_file(tmp_path, "scaling"))
     assert [len(run.stages["align"]["ranks"]) for run in runs] == [1, 2]
+
+
+def test_call_is_timed_beside_run(tmp_path, capsys):
+    size = ["--length", "12k", "--ranks", "1", "--repeats", "1", "--caller", "haplotype"]
+    call.main(["--work", str(tmp_path), *size])
+    assert "of the CPU time. The target is 0.5. Their VCFs are the same." in capsys.readouterr().out
 
 
 def test_growth_sees_memory_and_disk_at_both_sizes(source, tmp_path, capsys):

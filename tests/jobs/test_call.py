@@ -20,7 +20,7 @@ def text_of(out, pattern):
 
 
 def test_a_marked_bam_killed_and_resumed_on_other_ranks(real_set, tmp_path):
-    """The genome has more places than the library is learnt from, and the cap leaves reads out."""
+    """With several read groups, and a cap that leaves reads out."""
     folder = real_set("na12878-lanes")
     bam, run, out = folder / "steps/markdup.bam", tmp_path / "run", tmp_path / "call"
     how = ["-r", folder / "ref.fa", "--caller", "haplotype", "--gvcf", "--targets", folder / "confident.bed"]
