@@ -19,7 +19,7 @@ class Key(NamedTuple):
 REVISION_OF = "the revision of "
 FINISHED = ("gather", "outputs")
 """The stage and task that end a group."""
-CLAIMED = "claim"
+CLAIMED = "publish"
 """The stage whose tasks are the names that an unfinished group may have given to files in OUT."""
 EARLIER = "earlier"
 """The stage whose results are the fields of `Finished`, for a group that has been reopened."""

@@ -22,6 +22,7 @@ from mpiseq.system.files import partial_path
 _JOB = "/job"
 """Like every group that is not a sample, it has a slash in its name."""
 _RESTART = "restart"
+_UPDATED = Key(_JOB, "update", "given")
 
 Names = Callable[[str], list[str]]
 """The files in OUT that may be a group's."""
@@ -49,6 +50,8 @@ def open_out(
         begin_work(job)
     if pipeline.chosen[UpdateOptions].update:
         driver.outdated = {}
+        if not has_been_updated(driver):
+            driver.checkpoint.record(_UPDATED, None)
         updating.announce(driver, {group: course for group, (_, course) in found.items()})
     for group, (bases, course) in found.items():
         for name in possible_names(group) if course.is_news else ():
@@ -89,6 +92,11 @@ def _look_at_groups(
                 raise
             driver.fail(group, error)
     return found
+
+
+def has_been_updated(driver: Driver) -> bool:
+    """By this job or an earlier one, since the last --restart."""
+    return _UPDATED.task in driver.results(_JOB)[_UPDATED.stage]
 
 
 def reopen_outdated(driver: Driver) -> list[str]:

@@ -150,7 +150,7 @@ def _announced(job: Job, cut: Sequence[Window]) -> Iterator[Window]:
 
 
 def keep_others_in_report(driver: Driver) -> None:
-    """Finished samples that the call no longer names, as long as they have their files."""
+    """An updated project keeps the finished samples that the call no longer names, while they have files."""
 
     def endings(of_named: Callable[[], Endings] = driver.endings) -> Endings:
         named, checkpoint = of_named(), driver.checkpoint
@@ -161,7 +161,8 @@ def keep_others_in_report(driver: Driver) -> None:
         is_there = any((driver.job.out / name).exists() for name in made["outputs"])
         return is_there and "read_groups" in made["summary"]
 
-    driver.endings = endings
+    if resume.has_been_updated(driver):
+        driver.endings = endings
 
 
 def possible_names(sample: str, stages: Stages = GERMLINE) -> list[str]:
