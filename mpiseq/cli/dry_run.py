@@ -64,6 +64,8 @@ class _Forecast:
             yield "Sample", self._sample(sample, standing)
         if self._arguments.update:
             yield "Update", "changes are not counted here. The job lists them before it does any work"
+        if self._arguments.joint:
+            yield "Cohort", "is joined last, unless it is up to date. It is not counted here"
         if not self._unfinished:
             yield "To do", f"nothing, unless the inputs or options differ from those of {self._arguments.out}"
             return

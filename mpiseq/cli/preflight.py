@@ -18,6 +18,7 @@ from mpiseq.formats.fastq.split import Split
 from mpiseq.formats.sheet.samples import Lane, ReadGroup, Sample
 from mpiseq.formats.vcf.known_fit import check_known_sites
 from mpiseq.pipelines import transfer
+from mpiseq.pipelines.joint.pipeline import refuse_namesake
 from mpiseq.pipelines.reads.scope import Scope, ScopeOptions
 from mpiseq.pipelines.reads.sources import ReadOptions, split_samples
 from mpiseq.pipelines.reads.stages.align import archived_lanes
@@ -33,6 +34,7 @@ from mpiseq.system import checks, folders
 from mpiseq.tools.aligners import AlignOptions, make_aligner
 from mpiseq.tools.callers import CallerOptions, make_caller
 from mpiseq.tools.ingesting import merging
+from mpiseq.tools.joint.families import Families
 from mpiseq.tools.recalibration import Table
 
 
@@ -60,6 +62,10 @@ def look_ahead(arguments: Namespace, scratch: Path) -> Preflight:
     found = _samples(arguments, contigs, scratch, ledger)
     samples = [sample for sample, _ in found]
     called_bases = _check_tools_and_scope(arguments, reference, samples, scratch)
+    names = [sample.name for sample in samples]
+    refuse_namesake(arguments.out, ledger, names, arguments.joint)
+    if isinstance(arguments.ped, Path):
+        Families(arguments.ped, names)
     for path in arguments.known_sites:
         if isinstance(path, Path):
             check_known_sites(path, contigs)

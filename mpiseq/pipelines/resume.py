@@ -24,6 +24,7 @@ from mpiseq.system.files import partial_path
 _JOB = "/job"
 """Like every group that is not a sample, it has a slash in its name."""
 _RESTART = "restart"
+_UPDATED = Key(_JOB, "update", "given")
 
 Names = Callable[[str], list[str]]
 """The files in OUT that may be a group's."""
@@ -57,7 +58,7 @@ def open_out(
     job, driver.groups = driver.job, groups
     if not job.world.is_root:
         return
-    _check_names([*((group, possible_names(group)) for group in groups), *sequel.names.items()])
+    _check_names(groups, possible_names)
     inputs = [*pipeline.chosen.input_files, *inputs]
     # Whatever refuses the call comes before any change.
     found = _look_at_groups(driver, pipeline, possible_names, inputs, find_reuse)
@@ -71,6 +72,8 @@ def open_out(
         begin_work(job)
     if updates:
         driver.outdated = {}
+        if not has_been_updated(driver):
+            driver.checkpoint.record(_UPDATED, None)
         updating.announce(driver, {group: course for group, (_, course) in found.items()})
         for group in filter(driver.checkpoint.knows, sequel.names) if is_news else ():
             job.progress.say(f"Updating {group}, once the samples are complete.")
@@ -144,6 +147,11 @@ def opened_sequel(driver: Driver, pipeline: Pipeline, group: str) -> Iterator[No
     driver.groups = [*others, group]
 
 
+def has_been_updated(driver: Driver) -> bool:
+    """By this job or an earlier one, since the last --restart."""
+    return _UPDATED.task in driver.results(_JOB)[_UPDATED.stage]
+
+
 def reopen_outdated(driver: Driver) -> list[str]:
     """On the root: the groups whose input has turned out to differ start again. Returns them."""
     checkpoint, outdated = driver.checkpoint, dict(driver.outdated or {})
@@ -210,18 +218,14 @@ def refuse_unknown_outputs(out: Path, ledger: Ledger | None, group: str, possibl
                 raise unknown_output(out / name)
 
 
-def _check_names(names_by_group: Sequence[tuple[str, Sequence[str]]]) -> None:
-    owners: dict[str, int] = {}
-    for number, (group, names) in enumerate(names_by_group):
-        for name in names:
-            if (first := owners.setdefault(name, number)) != number:
-                other = names_by_group[first][0]
-                both = (
-                    f"the sample {group} and --joint"
-                    if other == group
-                    else f"the samples {other} and {group}"
+def _check_names(groups: Sequence[str], possible_names: Names) -> None:
+    owners: dict[str, str] = {}
+    for group in groups:
+        for name in possible_names(group):
+            if owners.setdefault(name, group) != group:
+                raise InputError(
+                    f"the samples {owners[name]} and {group} could both write {name}. Rename one."
                 )
-                raise InputError(f"{both} could both write {name}. Rename one.")
 
 
 def _is_repaired(checkpoint: Checkpoint, group: str, bases: Bases) -> bool:

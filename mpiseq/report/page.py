@@ -26,7 +26,7 @@ _OF_CALLS = "reads", "Variant calling", figures.OF_READS
 _BY_COMMAND = {
     "map": ("files", "Batch of files", figures.OF_FILES),
     "blast": ("search", "BLAST search", figures.OF_SEARCHES),
-    "joint": ("cohort", "Joint genotyping", ()),
+    "joint": ("reads", "Joint genotyping", figures.OF_READS),
     "align": ("reads", "Alignment", figures.OF_READS),
 }
 

@@ -29,7 +29,7 @@ COHORT = "cohort"
 def without_cohort(endings: Endings) -> tuple[Endings, Mapping[str, Any] | None]:
     """The samples' endings, and a finished cohort's."""
     ending = endings.get(COHORT)
-    if not isinstance(ending, Mapping) or "members" not in ending["summary"]:
+    if isinstance(ending, str) or (ending and "members" not in ending["summary"]):
         return endings, None
     return {name: other for name, other in endings.items() if name != COHORT}, ending
 

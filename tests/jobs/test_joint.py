@@ -11,9 +11,10 @@ import pytest
 
 from benchmarks.cohort_accuracy import de_novo_scores, own_calls
 from benchmarks.cohort_speed import simulate
+from mpiseq.errors import MpiseqError
 from mpiseq.simulation.genome import Stretch
 from mpiseq.simulation.variants import haplotypes
-from tests.helpers.jobs import environment, error_of, finished_tasks, mpiseq, run_json
+from tests.helpers.jobs import environment, error_of, finished_tasks, in_process, mpiseq, run_json
 from tests.helpers.support import flip_a_byte, require
 
 COHORT = "cohort.vcf.gz"
@@ -178,12 +179,34 @@ def test_a_real_de_novo_mutation_ranks_first_for_us_and_for_bcftools(real_set, t
         (
             ["--joint", "--sample", "cohort"],
             1,
-            "the sample cohort and --joint could both write cohort.vcf.gz",
+            "cannot hold both a sample named cohort and the joint",
         ),
         (["--joint", "--ped", "family.ped"], 1, "has no child who is in the cohort"),
     ],
 )
-def test_a_wrong_call_is_refused_before_any_work(real_set, tmp_path, options, status, message):
+def test_a_wrong_call_is_refused_before_any_work(real_set, tmp_path, monkeypatch, options, status, message):
     words = "run", "-r", "ref.fa", "-1", "son_1.fq.gz", "-2", "son_2.fq.gz", "-o", tmp_path, *options
     assert message in error_of(*words, status=status, cwd=real_set("ceph-trio"))
     assert not finished_tasks(tmp_path, "align")
+    monkeypatch.chdir(real_set("ceph-trio"))
+    with pytest.raises(MpiseqError, match=message):
+        in_process(*words, "--dry-run")
+
+
+def test_a_sample_named_cohort_is_never_taken_for_one(real_set, tmp_path):
+    folder = real_set("ceu-denovo")
+    place = "-r", folder / "ref.fa", "-o", tmp_path
+    mpiseq("call", *place, folder / "NA12878.bam", "--sample", "cohort", "--caller", "haplotype", "--gvcf")
+    assert "cannot hold both" in error_of("joint", *place, tmp_path / "cohort.g.vcf.gz", "--restart")
+    assert (tmp_path / "cohort.g.vcf.gz").exists()
+
+
+def test_joining_in_the_samples_own_out_keeps_them_in_the_report(trio, tmp_path):
+    folder, _, finished = trio
+    out = shutil.copytree(finished, tmp_path / "out")
+    mpiseq("joint", "-r", folder / "ref.fa", "-o", out, *out.glob("[ms]*.g.vcf.gz"), "--update")
+    run = run_json(out)
+    assert (set(run["samples"]), set(run["cohort"]["members"])) == (
+        {"father", "mother", "son"},
+        {"mother", "son"},
+    )

@@ -11,6 +11,7 @@ from mpiseq.cli.parsing import add_options
 from mpiseq.engine.options import OutOptions
 from mpiseq.engine.stage import kinds_of_options
 from mpiseq.errors import UsageError
+from mpiseq.pipelines.joint.pipeline import cohort_after
 from mpiseq.pipelines.reads.pipeline import INPUT_OPTIONS, SORTED, UNSORTED, run_stages
 from mpiseq.pipelines.updating import UpdateOptions
 
@@ -29,4 +30,6 @@ def check(arguments: argparse.Namespace) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    return jobs.start(arguments, partial(run_stages, UNSORTED if arguments.unsorted else SORTED))
+    return jobs.start(
+        arguments, partial(run_stages, UNSORTED if arguments.unsorted else SORTED, plan_sequel=cohort_after)
+    )

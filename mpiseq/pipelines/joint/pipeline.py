@@ -1,12 +1,15 @@
 """From the gVCFs of many samples to one VCF: as a job of its own, or after the job that makes them."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 from mpiseq.engine.bases import Basis
+from mpiseq.engine.checkpoint import Ledger
 from mpiseq.engine.driver import Driver
 from mpiseq.engine.gather import Gather
 from mpiseq.engine.stage import Stages
+from mpiseq.errors import InputError
 from mpiseq.formats.vcf.gvcf import expand_lists
 from mpiseq.options import Chosen
 from mpiseq.pipelines import closing, resume, transfer
@@ -14,7 +17,8 @@ from mpiseq.pipelines.joint.genotype import Genotype, facts_of_families
 from mpiseq.pipelines.joint.options import GvcfOptions, JointOptions
 from mpiseq.pipelines.joint.shared import GROUP, CohortPipeline, find_families
 from mpiseq.pipelines.joint.slicing import SliceFiles, facts_of_members
-from mpiseq.pipelines.reads.encodings import Gvcf
+from mpiseq.pipelines.reads.encodings import Gvcf, Vcf
+from mpiseq.pipelines.reads.pipeline import keep_others_in_report
 from mpiseq.pipelines.reads.shared import RegionPipeline, fetch_inputs, prepare_reference
 from mpiseq.pipelines.transfer import ResultOptions
 from mpiseq.report import run_json
@@ -28,13 +32,26 @@ _NAMES = [GROUP + suffix for suffix in Genotype.suffixes]
 def run_joint(chosen: Chosen, driver: Driver) -> None:
     job = driver.job
     transfer.check_writable(job, chosen[ResultOptions].results)
+    job.on_root(lambda: refuse_namesake(job.out, driver.checkpoint, [], joins=True))
     locations = job.on_root(lambda: expand_lists(chosen[GvcfOptions].gvcfs))
     chosen = fetch_inputs(job, chosen)
     pipeline = CohortPipeline(job, chosen, STAGES, prepare_reference(job, chosen), locations)
     local = [location for location in locations if isinstance(location, Path)]
     resume.open_out(driver, pipeline, [GROUP], lambda _: _NAMES, local)
+    keep_others_in_report(driver)
     _join(driver, pipeline)
     closing.close_out(driver, pipeline, chosen.described(), {})
+
+
+def refuse_namesake(out: Path, ledger: Ledger | None, samples: Sequence[str], joins: bool) -> None:
+    """A sample named like the cohort would share its files and its checkpoint."""
+    first_stage = ledger.first_stage(GROUP) if ledger and ledger.knows(GROUP) else None
+    has_cohort = joins or first_stage == SliceFiles.name
+    if has_cohort and (GROUP in samples or first_stage not in (None, SliceFiles.name)):
+        raise InputError(
+            f"{out} cannot hold both a sample named {GROUP} and the joint {GROUP}{Vcf.suffix}. Rename the sample, "
+            "or use another OUT."
+        )
 
 
 def _join(driver: Driver, pipeline: CohortPipeline) -> None:
@@ -47,10 +64,11 @@ def _join(driver: Driver, pipeline: CohortPipeline) -> None:
 
 def cohort_after(driver: Driver, calling: RegionPipeline) -> resume.Sequel:
     """For --joint. The pedigree is checked now, before any sample is begun."""
-    if not calling.chosen[JointOptions].joint:
+    job, samples, joins = driver.job, list(calling.samples), calling.chosen[JointOptions].joint
+    job.on_root(lambda: refuse_namesake(job.out, driver.checkpoint, samples, joins))
+    if not joins:
         return resume.Sequel(make=partial(_warn_if_left_behind, driver))
-    samples = list(calling.samples)
-    families = find_families(driver.job, calling.chosen, samples)
+    families = find_families(job, calling.chosen, samples)
     facts = {SliceFiles.name: facts_of_members(samples), Genotype.name: facts_of_families(families)}
     bases = {stage: Basis(settings, {}, {}) for stage, settings in facts.items()}
     return resume.Sequel(partial(_join_outputs, driver, calling), {GROUP: _NAMES}, bases)

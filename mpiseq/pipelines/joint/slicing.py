@@ -41,7 +41,7 @@ class SliceFiles(QueuedStage[CohortPipeline]):
             "the reference's digest": pipeline.prepared.digest,
             **facts_of_members(pipeline.samples),
             **{
-                f"the size and time of {file.sample}'s gVCF": [file.size, file.version]
+                f"the size and time of {file.sample}'s gVCF": f"{file.size} bytes, version {file.version}"
                 for file in pipeline.files
             },
             "the regions' length": pipeline.axis.region_length,

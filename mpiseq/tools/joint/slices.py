@@ -97,7 +97,6 @@ class Slicer:
 
 
 def _overlapping(starts: I64, ends: I64, edges: I64) -> I64:
-    """Two rows: for each edge, the first of these sorted spans that ends after it, and the first that starts after."""
-    return np.stack(
-        [np.searchsorted(np.maximum.accumulate(ends), edges, "right"), np.searchsorted(starts, edges)]
-    )
+    """Two rows: for each edge, how many of the first spans end by it, and from which span on none starts before it."""
+    reached, next_starts = np.maximum.accumulate(ends), np.minimum.accumulate(starts[::-1])[::-1]
+    return np.stack([np.searchsorted(reached, edges, "right"), np.searchsorted(next_starts, edges)])

@@ -36,6 +36,8 @@ def test_a_sample_without_the_variant_has_its_blocks_figures(tmp_path):
         [block(pl="0,0,0")],
         [block(pl="30,0,400", gt="./.")],
         alone(3, "T", "C", "0/0", "0,0,0,0,0,0"),
+        alone(3, "T", "C", "1/1", "45,3,0,45,3,45", AD="0,0,0", DP=0),
+        alone(3, "T", "C", "./.", "0,0,0"),
     ],
 )
 def test_no_coverage_is_no_call(tmp_path, lines):
@@ -75,6 +77,26 @@ def test_every_spelling_of_an_insertion_is_one_allele(tmp_path):
 def test_an_indel_is_not_moved_over_its_samples_other_variant(tmp_path):
     lines = among_blocks(variant(14, "T", "G"), variant(16, "TT", "T"))
     assert join(tmp_path, lines).calls == ["14 T G 0/1", "15 TT T 0/1"]
+
+
+@pytest.mark.parametrize("region_length", [1, 100])
+def test_an_indel_is_moved_over_a_line_that_calls_nothing(tmp_path, region_length):
+    lines = among_blocks(variant(14, "T", "G", "0/0", HOM_REF), variant(16, "TT", "T"))
+    assert join(tmp_path, lines, region_length=region_length).calls == ["12 CT C 0/1"]
+
+
+def test_reads_of_an_allele_that_is_not_on_the_line_are_not_the_references(tmp_path):
+    false = {"gt": "1/1", "pl": HOM, "AD": "1,30,0", "filters": "StrandBias"}
+    rows = join(
+        tmp_path, alone(8, "A", "T"), alone(8, "A", "G", **false), alone(6, "GAAAC", "G", **false)
+    ).rows
+    assert [row.field("AD") for row in rows if row.alts == "T"] == [["10,10", "1,0", "1,0"]]
+
+
+def test_deepvariants_placeholder_counts_as_the_lines_depth(tmp_path):
+    line = variant(3, "T", "G", "0/0", "0,20,30,990,990,990", AD="2,2,0").replace("<NON_REF>", "<*>")
+    (row,) = join(tmp_path, among_blocks(line), alone(3, "T", "C")).rows
+    assert row.field("PL")[0] == "0,12,120"
 
 
 def test_an_indel_at_the_start_of_a_contig_keeps_the_base_after_it(tmp_path):

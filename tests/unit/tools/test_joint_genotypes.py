@@ -52,6 +52,20 @@ def test_a_large_cohort_does_not_take_away_what_a_samples_caller_passed(tmp_path
     assert first_genotype(tmp_path, like_deepvariant, *[PLAIN] * 300) == "0/1"
 
 
+@pytest.mark.parametrize(
+    ("alts", "gt", "pl"), [("C", "1/1", HOM), ("C,G", "1/2", "600,300,300,300,0,300,600,300,300,600")]
+)
+def test_nor_a_rare_genotype_that_might_be_an_artefact(tmp_path, alts, gt, pl):
+    passed = among_blocks(variant(3, "T", alts, gt, pl, filters="PASS", info="AQ=8"))
+    (row,) = join(tmp_path, passed, *[PLAIN] * 300).rows
+    assert row.samples[0]["GT"] == gt
+    assert 7 <= int(row.samples[0]["GQ"]) <= 9
+
+
+def test_a_filtered_carrier_of_a_rare_allele_has_no_call(tmp_path):
+    assert first_genotype(tmp_path, snp("1/1", HOM, filters="StrayReads"), snp(), *[PLAIN] * 50) == "./."
+
+
 def test_an_allele_that_most_carriers_filtered_is_an_artefact(tmp_path):
     false, passed = snp(filters="StrandBias", info="AQ=0"), snp(filters="PASS", info="AQ=30")
     (row,) = join(tmp_path, false, false, passed).rows

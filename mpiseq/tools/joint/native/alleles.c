@@ -93,6 +93,13 @@ static Entry enter(Pool *pool, const Line *line, int32_t sample) {
     return entry;
 }
 
+/* An indel may have moved in front of a line that called nothing. */
+static void insert_by_start(Track *track, Entry entry) {
+    Entry *place = track->entries_end++;
+    for (; place > track->entry && place[-1].start > entry.start; place--) place[0] = place[-1];
+    *place = entry;
+}
+
 const Line *find_events(Arena *arena, Reference reference, Track *tracks, int32_t sample_count, int32_t *sample) {
     for (*sample = 0; *sample < sample_count; ++*sample) {
         Track *track = &tracks[*sample];
@@ -107,7 +114,7 @@ const Line *find_events(Arena *arena, Reference reference, Track *tracks, int32_
         Pool pool = {reference, NEW(arena, Event, event_count), NEW(arena, char, text_size)};
         track->entry = track->entries_end = NEW(arena, Entry, line_count);
         for (const Line *line = track->lines; line < track->lines_end; line = next_line(line))
-            *track->entries_end++ = enter(&pool, line, *sample);
+            insert_by_start(track, enter(&pool, line, *sample));
     }
     return NULL;
 }

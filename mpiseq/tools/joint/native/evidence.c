@@ -65,6 +65,7 @@ bool find_records(Track *track, int64_t place, Call *call) {
 typedef struct {
     uint8_t to_site[MAX_LINE_ALLELES], to_line[MAX_ALLELES];
     uint8_t other; /* the line's <NON_REF> */
+    uint64_t changed; /* a bit for each of the line's alleles that changes the site's first base, or starts there */
 } Match;
 
 /* An allele that the site lacks counts as the reference if it was called, and else not at all. */
@@ -80,12 +81,16 @@ static void match_alleles(const Site *site, const Entry *entry, Match *match) {
     const Line *line = entry->line;
     memset(match->to_site, 0, sizeof match->to_site);
     memset(match->to_line, UNKNOWN, sizeof match->to_line);
-    match->other = UNKNOWN;
-    for (const Event *event = entry->events; event < entry->events + entry->event_count; event++)
+    match->other = UNKNOWN, match->changed = 0;
+    for (const Event *event = entry->events; event < entry->events + entry->event_count; event++) {
+        if (event->change.start != site->start && !covers(event->change, site->start)) continue;
+        match->changed |= (uint64_t)1 << event->own_allele;
         if (!match->to_site[event->own_allele]) match->to_site[event->own_allele] = match_event(site, event);
+    }
     for (int own = line->allele_count - 1; own >= 0; own--) {
         Text allele = allele_of(line, own);
         if (!allele.length) match->other = own, match->to_site[own] = UNKNOWN;
+        match->changed |= (uint64_t)is_star(allele) << own;
         if (is_star(allele) && site->has_deleted) match->to_site[own] = site->allele_count - 1;
         if (match->to_site[own] != UNKNOWN) match->to_line[match->to_site[own]] = own;
     }
@@ -108,6 +113,9 @@ static const int32_t *merged_costs(const Line *line, const Match *match, int32_t
     return scratch;
 }
 
+/* A filtered site has the genotypes that its reads give. */
+static bool is_believed(const Site *site, const Line *line) { return line->verdict <= PASSED || site->is_suspect; }
+
 /* An allele that the line lacks is its <NON_REF>, or its reference if another of the sample's lines `knows` it. */
 static void add_costs(const Site *site, const Line *line, const Match *match, uint32_t known, Call *call,
                       int32_t *scratch) {
@@ -127,14 +135,14 @@ static void add_costs(const Site *site, const Line *line, const Match *match, ui
         call->costs[i] += is_priced ? costs[number_of(genotypes->alleles[i], call->ploidy, to_line)] : worst;
     }
     int32_t doubt = line->prior + (line->verdict == DOUBTED ? -ARTEFACT_ODDS : line->artefact_quality);
-    call->doubted_cost += site->is_suspect ? costs[0] : MIN(costs[0], MAX(0, doubt));
+    call->doubted_cost += is_believed(site, line) ? costs[0] : MIN(costs[0], MAX(0, doubt));
 }
 
 static void add_depths(const Line *line, const Match *match, bool is_first, Call *call) {
     int32_t of_reference = 0;
     for (int own = 0; own < line->allele_count; own++) {
         if (!match->to_site[own])
-            of_reference += depths_of(line)[own];
+            of_reference += match->changed >> own & 1 ? 0 : depths_of(line)[own];
         else if (match->to_site[own] != UNKNOWN)
             call->depths[match->to_site[own]] += depths_of(line)[own];
     }
@@ -147,7 +155,8 @@ static void note_own_call(const Site *site, const Line *line, const Match *match
         int allele = match->to_site[genotype_of(line)[copy]];
         if (!allele || allele == UNKNOWN) continue;
         call->artefact_quality = MIN(call->artefact_quality, line->artefact_quality);
-        if (line->verdict > PASSED && !site->is_suspect) continue;
+        call->is_doubted |= line->verdict == DOUBTED;
+        if (!is_believed(site, line)) continue;
         call->vouched |= 1u << allele;
         call->prior = MIN(call->prior, line->prior);
     }
@@ -186,7 +195,7 @@ static void weigh_lines(const Site *site, Call *call, int32_t *scratch) {
 void weigh_records(const Site *site, Call *call, int32_t *scratch) {
     const Genotypes *genotypes = site->genotypes[call->ploidy];
     const Block *block = call->block;
-    call->is_called = call->is_phased = false;
+    call->is_called = call->is_phased = call->is_doubted = false;
     call->depth = call->doubted_cost = call->vouched = 0;
     call->prior = call->artefact_quality = NO_DOUBT;
     memset(call->depths, 0, site->allele_count * sizeof *call->depths);

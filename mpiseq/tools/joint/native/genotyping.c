@@ -14,6 +14,8 @@ enum {
 /* So that a rare allele's homozygote, as from related parents, needs no more proof than ten reads give. */
 static const double INBREEDING = 0.01;
 static const double PSEUDOCOUNT = 1, CONVERGED = 0.01;
+/* A tie goes to the first genotype, whatever the order in which the samples were summed. */
+static const double ABOVE_ROUNDING = 1 + 1e-9;
 
 double cost_chances[HIGHEST_COST + 1];
 
@@ -128,9 +130,15 @@ static void take_most_probable(const Genotypes *genotypes, const double *priors,
     for (int32_t i = 0; i < genotypes->count; i++) {
         double chance = priors[i] * chance_of(cost_with_doubt(call, i));
         others += MIN(chance, best);
-        if (chance > best) best = chance, call->genotype = i;
+        if (chance > best * ABOVE_ROUNDING) best = chance, call->genotype = i;
     }
+    /* AQ holds at the caller's prior. A cohort in which the genotype is commoner raises it. */
+    if (call->vouched && call->genotype)
+        others += best * chance_of(call->artefact_quality) *
+                  fmin(1, chance_of(call->prior) * priors[0] / priors[call->genotype]);
     call->quality = best * chance_of(MAX_QUALITY) > others ? MAX_QUALITY : lround(10 * log10(1 + best / others));
+    /* Its reads may all show the allele, so it is not known to have the reference either. */
+    if (call->is_doubted && !call->genotype) call->is_called = false;
 }
 
 void genotype_site(Site *site) {
@@ -142,6 +150,7 @@ void genotype_site(Site *site) {
     for (Call *call = site->calls; call < site->calls + site->sample_count; call++) {
         if (!call->is_called) continue;
         take_most_probable(site->genotypes[call->ploidy], priors_for(site, call, copies, own_priors), call);
+        if (!call->is_called) continue;
         for (int copy = 0; copy < call->ploidy; copy++) site->copies[alleles_of(site, call)[copy]]++;
         site->all_copies += call->ploidy;
         call->is_phased = call->is_phased && number_of(call->own_alleles, call->ploidy, unchanged) == call->genotype;

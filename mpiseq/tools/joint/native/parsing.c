@@ -9,6 +9,9 @@
 enum { CHROM, POS, ID, REF, ALT, QUAL, FILTER, INFO, FORMAT, SAMPLE, COLUMNS };
 enum { GT, AD, DP, MIN_DP, GQ, PL, PS, PGT, PID, SB, KEYS };
 enum { MAX_FIELDS = 64, MAX_DEPTH = 1 << 24, USUAL_PRIOR = 30, HIGHEST_PRIOR = 50, MISSING = -1 };
+enum { PLACEHOLDER = 990, PER_READ = 3, PER_WRONG_READ = 30 };
+
+static const char WRONG_PL[] = "its PL does not have a number for each genotype";
 
 #define TEXT(literal) ((Text){literal, sizeof(literal) - 1})
 
@@ -112,7 +115,7 @@ static const char *add_block(Parser *parser, const Row *row) {
         if (quality == MISSING && row->is_called) return "a reference block needs PL or GQ";
         for (int copies = 1; copies <= row->ploidy; copies++) costs[copies] = MIN(copies * MIN(quality, 999), MAX_COST);
     } else if (!read_numbers(row->fields[PL], costs, row->ploidy + 1, MAX_COST) && row->is_called) {
-        return "its PL does not have a number for each genotype";
+        return WRONG_PL;
     }
     if (depth == MISSING && row->is_called) return "a reference block needs MIN_DP or DP";
     *parser->block++ = (Block){
@@ -131,6 +134,7 @@ static const char *add_block(Parser *parser, const Row *row) {
 static Verdict verdict_of(Text filters) {
     if (is_missing(filters)) return UNFILTERED;
     if (equals(filters, TEXT("PASS"))) return PASSED;
+    if (equals(filters, TEXT("LowGQ"))) return UNFILTERED; /* The allele is sure, but not its copies. */
     bool has_low_quality = false, is_diluted = false;
     while (filters.length >= 0) {
         Text name = take_until(&filters, ';');
@@ -202,7 +206,7 @@ static const char *read_values(const Row *row, Line *line) {
         if ((genotype_of(line)[i] = row->genotype[i]) >= line->allele_count)
             return "its GT names an allele that it lacks";
     if (line->genotype_count && !read_numbers(row->fields[PL], costs_of(line), line->genotype_count, MAX_COST))
-        return "its PL does not have a number for each genotype";
+        return WRONG_PL;
     int32_t least = MAX_COST, depth = 0;
     for (int32_t i = 0; i < line->genotype_count; i++) least = MIN(least, costs_of(line)[i]);
     for (int32_t i = 0; i < line->genotype_count; i++) costs_of(line)[i] -= least;
@@ -213,31 +217,47 @@ static const char *read_values(const Row *row, Line *line) {
     for (int i = 0; i < line->allele_count; i++) depth += depths_of(line)[i];
     int64_t stated = whole_number(row->fields[DP]);
     line->depth = MIN(stated == MISSING ? depth : stated, MAX_DEPTH);
+    line->is_called = row->is_called && (stated || depth);
     return NULL;
 }
 
+/* DeepVariant gives <*> a PL that stands for none. It gets that of a reference block of the line's depth. */
+static void price_other_allele(Line *line) {
+    uint8_t genotype[MAX_PLOIDY] = {0}, other = line->allele_count - 1;
+    for (int32_t i = 0; i < line->genotype_count; i++, next_genotype(genotype, line->ploidy))
+        if (genotype[line->ploidy - 1] == other && costs_of(line)[i] == PLACEHOLDER)
+            costs_of(line)[i] = MIN(PLACEHOLDER, line->depth * (genotype[0] == other ? PER_WRONG_READ : PER_READ));
+}
+
+static int64_t count_items(Text list) {
+    int64_t count = 1;
+    for (int64_t at = 0; at < list.length; at++) count += list.start[at] == ',';
+    return count;
+}
+
 static const char *add_line(Parser *parser, const Row *row) {
-    int64_t allele_count = 2;
-    for (int64_t at = 0; at < row->columns[ALT].length; at++) allele_count += row->columns[ALT].start[at] == ',';
+    Text alts = row->columns[ALT];
+    int64_t allele_count = 1 + count_items(alts);
     if (allele_count > MAX_LINE_ALLELES) return "it has more than 64 alleles";
-    /* A missing genotype is a single dot at any ploidy, so the PL beside one need not fit. */
-    bool has_costs = !is_missing(row->fields[PL]) && (row->is_called || row->ploidy > 1);
-    if (!has_costs && row->is_called) return "a variant needs PL";
-    int32_t genotype_count = has_costs ? count_genotypes(allele_count, row->ploidy) : 0;
+    int32_t genotype_count = count_genotypes(allele_count, row->ploidy);
     if (genotype_count > MAX_LINE_GENOTYPES) return "its alleles make more than 65,536 genotypes";
-    if (genotype_count > row->fields[PL].length) return "its PL does not have a number for each genotype";
+    if (count_items(row->fields[PL]) != genotype_count) {
+        if (row->is_called) return is_missing(row->fields[PL]) ? "a variant needs PL" : WRONG_PL;
+        genotype_count = 0;
+    }
     Line *line = memset(parser->line, 0, sizeof(Line));
     line->start = row->start, line->room = MAX(0, MIN(row->start - parser->variants_end, MAX_SHIFT));
     line->ploidy = row->ploidy, line->allele_count = allele_count, line->genotype_count = genotype_count;
-    line->is_called = row->is_called;
     const char *problem = read_values(row, line);
     if (problem) return problem;
     if (!copy_alleles(row, line)) return "an allele is neither bases, nor *, <*> or <NON_REF>";
     if (end_of(line) > parser->origin + parser->contig_length) return "it ends beyond the reference's contig";
+    if (alts.length > 3 && equals((Text){alts.start + alts.length - 3, 3}, TEXT("<*>"))) price_other_allele(line);
     line->prior = prior_of(line, row->columns[QUAL]);
     read_phase(row, line);
     read_annotations(row, line);
-    parser->variants_end = MAX(parser->variants_end, end_of(line));
+    if (line->is_called && copies_in(line, 0) < line->ploidy)
+        parser->variants_end = MAX(parser->variants_end, end_of(line));
     parser->line += line->size;
     return NULL;
 }

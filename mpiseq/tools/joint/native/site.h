@@ -31,7 +31,7 @@ typedef struct {
     int ploidy;
 
     /* What they say of the site's alleles. */
-    bool is_called;
+    bool is_called, is_doubted;
     int32_t *costs, depths[MAX_ALLELES], depth;
     int32_t doubted_cost; /* of having only the reference, if the variant may be an artefact */
     int32_t artefact_quality;
