@@ -1,6 +1,7 @@
 """`mpiseq joint` on many simulated gVCFs: its memory, its time beside `bcftools merge --gvcf`, and how that grows."""
 
 import argparse
+import contextlib
 import os
 import resource
 import shutil
@@ -8,7 +9,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 from typing import Final, NamedTuple
@@ -18,11 +18,12 @@ import numpy as np
 from benchmarks import runs
 from benchmarks.measuring import pinned
 from benchmarks.population import unrelated_people, write_gvcf
+from mpiseq.errors import ToolError
 from mpiseq.formats.contigs import Contig
 from mpiseq.formats.fasta.reference import Reference
 from mpiseq.options import values
 from mpiseq.simulation.genome import random_genome, write_fasta
-from mpiseq.system.children import run_tool
+from mpiseq.system.children import child, run_tool
 
 SPEED_UP: Final = 3
 _CONTIG, _DEPTH, _MEMORY, _OPEN_FILES = "chr1", 30, "1G", 1024
@@ -75,23 +76,28 @@ def _join(options: argparse.Namespace, paths: Sequence[Path]) -> Joined:
     return Joined(seconds, peak, (out / "cohort.vcf.gz").stat().st_size, run["cohort"]["counts"]["lines"])
 
 
-def _merge(options: argparse.Namespace, paths: Sequence[Path]) -> float:
-    """At its fastest: a process on each core, all files open, and raw BCF that is thrown away."""
-    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+def _merge(options: argparse.Namespace, paths: Sequence[Path], most_seconds: float) -> float | None:
+    """At its fastest: a process on each core, all files open, and raw BCF that is thrown away. None if stopped."""
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     command: list[str | Path] = [
         "prlimit",
-        f"--nofile={most}",
+        f"--nofile={most_files}",
         "bcftools",
         "merge",
-        "--gvcf",
-        paths[0].with_name("ref.fa"),
+        "-Ou",
+        "-o",
+        os.devnull,
     ]
-    command += ["--file-list", _listed(paths), "-Ou", "-o", os.devnull]
-    step = -(-options.length // options.ranks)
-    regions = [f"{_CONTIG}:{start + 1}-{start + step}" for start in range(0, options.length, step)]
-    start = time.perf_counter()
-    with ThreadPoolExecutor(options.ranks) as pool:
-        list(pool.map(lambda region: run_tool([*command, "-r", region], stdout=subprocess.DEVNULL), regions))
+    command += ["--gvcf", paths[0].with_name("ref.fa"), "--file-list", _listed(paths)]
+    step, start = -(-options.length // options.ranks), time.perf_counter()
+    with contextlib.ExitStack() as stack:
+        regions = (f"{_CONTIG}:{first + 1}-{first + step}" for first in range(0, options.length, step))
+        for process in [stack.enter_context(child([*command, "-r", region])) for region in regions]:
+            try:
+                if process.wait(start + most_seconds - time.perf_counter()):
+                    raise ToolError(f"bcftools merge exited with status {process.returncode}")
+            except subprocess.TimeoutExpired:
+                return None
     return time.perf_counter() - start
 
 
@@ -120,10 +126,11 @@ def _findings(options: argparse.Namespace) -> Iterator[tuple[str, bool]]:
             f"{larger:.1f} times as large."
         )
         yield text, slower <= larger
-        if not options.no_peer:
-            peer = _merge(options, paths)
-            text = f"bcftools merge --gvcf takes {peer:.0f} s, or {peer / many.seconds:.1f} times as long."
-            yield f"{text} The target is {SPEED_UP}.", peer >= SPEED_UP * many.seconds
+        if options.patience:
+            peer = _merge(options, paths, options.patience * many.seconds)
+            ratio = peer / many.seconds if peer else options.patience
+            text = f"bcftools merge --gvcf {'ends' if peer else 'is still running'} after {ratio:.1f} times as long."
+            yield f"{text} The target is {SPEED_UP}.", ratio >= SPEED_UP
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -132,7 +139,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add = parser.add_argument
     add("--samples", type=values.at_least(20), default=2000, metavar="N", help="default: %(default)s")
     add("--repeats", type=values.at_least(1), default=3, metavar="N", help="of mpiseq; default: %(default)s")
-    add("--no-peer", action="store_true", help="leave out bcftools, which takes most of the time")
+    add(
+        "--patience",
+        type=values.at_least(0),
+        default=10,
+        metavar="N",
+        help="stop bcftools after N times mpiseq's time, or with 0 leave it out; default: %(default)s",
+    )
     return runs.report(parser, _findings(parser.parse_args(arguments)))
 
 
