@@ -48,7 +48,8 @@ _INDEX_CPU_SECONDS_PER_BASE = 0.2e-6
 _TOOL_INDEX_CPU_SECONDS_PER_BASE = 1.25e-6
 _BUILD_THEIR_OWN_INDEX = ("bowtie2", "minimap2")
 # Of compressed gVCF, by benchmarks.cohort_speed.
-_JOINING_CPU_SECONDS_PER_BYTE = 50e-9
+_JOINING_CPU_SECONDS_PER_BYTE = 35e-9
+_SLICES_PER_BYTE = 0.26
 
 # A larger search would wait long in the queue, so that is for the user to ask for.
 _MOST_CORES_FOR_A_SEARCH = 512
@@ -156,12 +157,13 @@ def _blast(job: Namespace) -> Workload:
 
 
 def _joint(job: Namespace) -> Workload:
+    """Most of the time goes into reading the files, each by one thread."""
     files = expand_lists(job.gvcfs)
-    work = Workload()
+    work = Workload(most_cores=len(files))
     if files == list(filter(_is_local, files)):
         size = sum(remote.stat(file).size for file in files)
         work.cpu_seconds = size * _JOINING_CPU_SECONDS_PER_BYTE
-        work.result_bytes = work.intermediate_bytes = size
+        work.result_bytes = work.intermediate_bytes = size * _SLICES_PER_BYTE
     return work
 
 

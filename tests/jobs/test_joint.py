@@ -204,7 +204,7 @@ def test_a_sample_named_cohort_is_never_taken_for_one(real_set, tmp_path):
 def test_joining_in_the_samples_own_out_keeps_them_in_the_report(trio, tmp_path):
     folder, _, finished = trio
     out = shutil.copytree(finished, tmp_path / "out")
-    mpiseq("joint", "-r", folder / "ref.fa", "-o", out, *out.glob("[ms]*.g.vcf.gz"), "--update")
+    mpiseq("joint", "-r", folder / "ref.fa", "-o", out, *out.glob("[ms]*.g.vcf.gz"), "--restart")
     run = run_json(out)
     assert (set(run["samples"]), set(run["cohort"]["members"])) == (
         {"father", "mother", "son"},

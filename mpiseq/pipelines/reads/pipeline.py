@@ -86,7 +86,8 @@ def run_stages(
     samples = list(pipeline.samples)
     recalls, sequel = Recalls(pipeline), plan_sequel(driver, pipeline)
     resume.open_out(driver, pipeline, samples, possible_names, find_reuse=recalls.find, sequel=sequel)
-    keep_others_in_report(driver)
+    if resume.has_been_updated(driver):  # The first release reported only those that were named.
+        keep_others_in_report(driver)
     job.sizes.update(reference_bases=pipeline.prepared.length, index_load_seconds=None)
     recalled = job.world.broadcast(lambda: {name for name in samples if driver.checkpoint.kept(name)})
     if unfinished := set(driver.unfinished(samples)) - recalled:
@@ -156,7 +157,7 @@ def _announced(job: Job, cut: Sequence[Window]) -> Iterator[Window]:
 
 
 def keep_others_in_report(driver: Driver) -> None:
-    """An updated project keeps the finished samples that the call no longer names, while they have files."""
+    """The finished samples that the call no longer names, while they have files."""
 
     def endings(of_named: Callable[[], Endings] = driver.endings) -> Endings:
         named, checkpoint = of_named(), driver.checkpoint
@@ -167,8 +168,7 @@ def keep_others_in_report(driver: Driver) -> None:
         is_there = any((driver.job.out / name).exists() for name in made["outputs"])
         return is_there and "read_groups" in made["summary"]
 
-    if resume.has_been_updated(driver):
-        driver.endings = endings
+    driver.endings = endings
 
 
 def possible_names(sample: str, stages: Stages = GERMLINE) -> list[str]:

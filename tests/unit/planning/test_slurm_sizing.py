@@ -151,6 +151,17 @@ def test_memory_allows_for_each_copy_of_the_index(aligner, bytes_per_base):
     assert size.node_memory - 6 * GIB == pytest.approx(3.1e9 * bytes_per_base, rel=0.01)
 
 
+def test_a_cohort_gets_no_more_cores_than_it_has_gvcfs(tmp_path):
+    for name in "abc":
+        with (tmp_path / f"{name}.g.vcf.gz").open("wb") as file:
+            file.truncate(100 * GIB)
+    (listing := tmp_path / "all.txt").write_text("a.g.vcf.gz\nb.g.vcf.gz\nc.g.vcf.gz\n")
+    work = WORKLOADS["joint"](parse_arguments(["joint", "-r", "ref.fa", "-o", "out", str(listing)]))
+    size = size_job(work, Wishes(), CLUSTER)
+    assert size.ranks * size.threads <= 4
+    assert size.seconds > work.cpu_seconds / 3 > 1000
+
+
 def test_threads_suit_the_copies_of_the_index():
     wishes = Wishes(partition="normal")
     assert size_job(Workload(1e5, memory_per_thread=9 * GIB), wishes, CLUSTER).threads == 3
