@@ -57,7 +57,8 @@ def _publish(out: Path, outputs: Outputs) -> None:
     names = dict.fromkeys(outputs.names)
     for file in outputs.joined:
         if file.indexed_by and (out / file.name).exists():
-            (out / file.indexed_by.name).unlink(missing_ok=True)
+            for name in file.indexed_by.name, *file.indexed_by.other_names:
+                (out / name).unlink(missing_ok=True)
             names[file.indexed_by.name] = names.pop(file.indexed_by.name)
     for name in names:
         partial_path(out / name).replace(out / name)

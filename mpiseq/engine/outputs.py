@@ -14,6 +14,8 @@ class JoinedIndex(NamedTuple):
     blobs: Sequence[Blob]
     merge: Callable[[Iterable[bytes]], bytes]
     """It travels to another rank."""
+    other_names: Sequence[str] = ()
+    """Those under which readers would look for an index too."""
 
 
 class JoinedFile(NamedTuple):

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic, Protocol, TypeVar, get_type_hints
 
+from mpiseq.engine.bases import Change
 from mpiseq.engine.job import Job
 from mpiseq.engine.outputs import Outputs
 from mpiseq.engine.tasks import REVISION_OF, Key, Outcome, Stream, Task
@@ -86,6 +87,9 @@ class Stage(Part[P], ABC):
 
     def check_input(self, group: str) -> None:
         """On the root, before a group's work is discarded: raise InputError if it plainly cannot be redone."""
+
+    def check_changes(self, group: str, changes: Sequence[Change]) -> None:
+        """On the root, before a group's outputs are replaced: raise InputError if the changes cannot be meant."""
 
     def steps_of(self, kind: type[T]) -> list[T]:
         return [step for step in self.steps if step.is_used and isinstance(step, kind)]

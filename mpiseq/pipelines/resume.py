@@ -66,7 +66,9 @@ def open_out(
     if is_to_restart(driver):
         _start_over(driver, {**{group: possible_names(group) for group in found}, **sequel.names}, inputs)
     else:
-        is_sequel_changed = any(_look_at_sequel(driver, group, sequel, updates) for group in sequel.names)
+        is_sequel_changed = any(
+            _look_at_sequel(driver, group, sequel, inputs, updates) for group in sequel.names
+        )
     is_news = is_sequel_changed or any(course.is_news for _, course in found.values())
     if driver.failures or is_news or not _is_complete(driver):
         begin_work(job)
@@ -101,6 +103,8 @@ def _look_at_groups(
         starts_over = restarts or _is_repaired(checkpoint, group, bases)
         if not starts_over:
             refuse_unknown_outputs(job.out, checkpoint, group, possible_names)
+        if checkpoint.published(group) and not restarts:
+            first.check_changes(group, checkpoint.changes_since_published(group, bases))
         if course.changes and not starts_over:
             updating.allow_update(driver, pipeline, group, course, read)
         if starts_over or first.name in course.redone:
@@ -118,10 +122,13 @@ def _look_at_groups(
     return found
 
 
-def _look_at_sequel(driver: Driver, group: str, sequel: Sequel, updates: bool) -> bool:
+def _look_at_sequel(
+    driver: Driver, group: str, sequel: Sequel, inputs: Sequence[Path], updates: bool
+) -> bool:
     """Returns whether it has changed, or refuses that."""
     out, checkpoint = driver.job.out, driver.checkpoint
     refuse_unknown_outputs(out, checkpoint, group, sequel.names.__getitem__)
+    updating.refuse_own_outputs(out, group, sequel.names[group], {path.resolve() for path in inputs})
     updating.lost_outputs(out, checkpoint, group)  # It refuses one that was changed.
     asked = {name for basis in sequel.bases.values() for name in basis.settings}
     changes = [change for change in checkpoint.compare(group, sequel.bases).changes if change.name in asked]

@@ -100,13 +100,17 @@ def check_input(first: Stage[Any], group: str, course: Course) -> None:
 def allow_update(driver: Driver, pipeline: Pipeline, group: str, course: Course, read: set[Path]) -> None:
     """Or refuse the changes. The outputs of another kind of job are never updated, nor is an input."""
     out, checkpoint = driver.job.out, driver.checkpoint
-    if own := read & {(out / name).resolve() for name in checkpoint.names(group)}:
-        raise UsageError(
-            f"this job reads {min(own)}, which is an output of {group} in {out}. Use another OUT."
-        )
+    refuse_own_outputs(out, group, checkpoint.names(group), read)
     can_update = UpdateOptions in pipeline.chosen and checkpoint.first_stage(group) == pipeline.stages[0].name
     if not (can_update and pipeline.chosen[UpdateOptions].update):
         raise cannot_resume(out, group, *course.changes, can_update=can_update)
+
+
+def refuse_own_outputs(out: Path, group: str, names: Sequence[str], read: set[Path]) -> None:
+    if own := read & {(out / name).resolve() for name in names}:
+        raise UsageError(
+            f"this job reads {min(own)}, which is an output of {group} in {out}. Use another OUT."
+        )
 
 
 def announce(driver: Driver, courses: Mapping[str, Course]) -> None:

@@ -10,7 +10,7 @@ import shutil
 
 import pytest
 
-from tests.helpers.jobs import run_json
+from tests.helpers.jobs import error_of, mpiseq, run_json
 from tests.helpers.projects import ALONE, CHANGES, FIRST, Project, files_of, lay_out, stamps
 
 KILLS = int(os.environ.get("MPISEQ_TEST_HISTORIES", 0))
@@ -110,3 +110,44 @@ def test_variants_are_called_again_after_the_reads_are_archived(project, tmp_pat
     assert "redoing A from A.bam" in own.run(gvcf, out)
     project.assert_is_fresh(gvcf, out)
     assert stamps(out.glob("A.bam*")) == alignments
+
+
+def test_a_run_folder_may_grow_but_what_it_loses_is_not_dropped(real_set, tmp_path):
+    folder, out = real_set("ceph-trio"), tmp_path / "out"
+
+    def deliver(sample, lane, source):
+        for mate in 1, 2:
+            lines = gzip.decompress((folder / f"{source}_{mate}.fq.gz").read_bytes()).splitlines(
+                keepends=True
+            )
+            (tmp_path / f"run/{sample}_S1_L00{lane}_R{mate}_001.fastq").write_bytes(b"".join(lines[:2000]))
+
+    def archive(pattern):
+        for path in tmp_path.glob(f"run/{pattern}"):
+            path.unlink()
+
+    (tmp_path / "run").mkdir()
+    deliver("A", 1, "son")
+    deliver("B", 1, "mother")
+    job = "run", "-r", folder / "ref.fa", "--fastq-dir", tmp_path / "run", "--joint", "--update", "-o", out
+    mpiseq(*job)
+    assert "is an output of cohort" in error_of(*job, "--known-sites", out / "cohort.vcf.gz", status=2)
+    for name in "A.bam.csi", "A.bai", "A.g.vcf.gz.csi":
+        (out / name).touch()
+    deliver("A", 2, "father")
+    mpiseq(*job)
+    assert run_json(out)["samples"]["A"]["read_groups"] == 2
+    assert not [*out.glob("*.csi"), *out.glob("A.bai")]
+
+    untouched = stamps([*out.glob("*.bam"), *out.glob("cohort*")])
+    archive("A_S1_L001*")
+    assert "of A hold reads that --fastq-dir no longer finds" in error_of(*job)
+    archive("A_*")
+    assert "the cohort has samples that --fastq-dir no longer finds: A" in error_of(*job)
+    assert stamps(out / name for name in untouched) == untouched
+    mpiseq(*job, "--sample", "B")
+    assert (list(run_json(out)["samples"]), run_json(out)["cohort"]["members"]) == (["B", "A"], ["B"])
+    for path in files_of(out, "A"):
+        path.unlink()
+    mpiseq(*job)
+    assert list(run_json(out)["samples"]) == ["B"]

@@ -16,7 +16,8 @@ from mpiseq.errors import UsageError
 COMMAND_LINE, DEFAULT = "command line", "default"
 
 _SAID_BY_A_LAUNCHER = ("ranks", "hosts", "hostfile")
-_DESCRIBE_R1 = ("r2", "interleaved", "read-group", "sample")
+_READS = frozenset(("r1", "fastq-dir", "samples", "bam", "chunks", "files"))
+_DESCRIBE_READS = ("r2", "interleaved", "read-group", "sample")
 # Linux starts no program that has a variable of 128 KiB.
 _MOST_BYTES = 120 << 10
 
@@ -116,6 +117,8 @@ def _read(command: str, sources: Sources, commands: Commands) -> Settings:
     for number, file in enumerate([*defaults, *map(files.named_file, sources.config)]):
         for table in files.read_tables(file, command, commands, is_default=number < len(defaults)):
             own = {one.key: one for one in _settings_in(table, keys, 2 * number + bool(table.command))}
+            if _READS & table.values.keys() and not _READS & own.keys():  # Its reads are another command's.
+                own = {name: one for name, one in own.items() if name not in _DESCRIBE_READS}
             in_force = [keys[name] for name, one in own.items() if one.words]
             for key in in_force:
                 if rivals := [other.name for other in in_force if other.name in key.rivals - {key.name}]:
@@ -141,6 +144,6 @@ def _settings_in(table: Table, keys: Mapping[str, Key], strength: int) -> Iterat
 
 def _give_way(taken: dict[str, Setting], stronger: Iterable[Key]) -> None:
     for key in stronger:
-        has_other_reads = "r1" in taken and "r1" in key.rivals - {key.name}
-        for name in (*key.rivals, *(_DESCRIBE_R1 if has_other_reads else ())):
+        others = (_READS - {key.name}) & taken.keys() if key.name in _READS else set()
+        for name in (*key.rivals, *others, *(_DESCRIBE_READS if others else ())):
             taken.pop(name, None)

@@ -20,9 +20,11 @@ from mpiseq.pipelines.joint.slicing import SliceFiles, facts_of_members
 from mpiseq.pipelines.reads.encodings import Gvcf, Vcf
 from mpiseq.pipelines.reads.pipeline import keep_others_in_report
 from mpiseq.pipelines.reads.shared import RegionPipeline, fetch_inputs, prepare_reference
+from mpiseq.pipelines.reads.sources import ReadOptions
 from mpiseq.pipelines.transfer import ResultOptions
 from mpiseq.report import run_json
 from mpiseq.system.checks import listed
+from mpiseq.tools.callers import CallerOptions
 
 STAGES: Stages = [SliceFiles, Genotype, Gather]
 
@@ -68,10 +70,26 @@ def cohort_after(driver: Driver, calling: RegionPipeline) -> resume.Sequel:
     job.on_root(lambda: refuse_namesake(job.out, driver.checkpoint, samples, joins))
     if not joins:
         return resume.Sequel(make=partial(_warn_if_left_behind, driver))
+    job.on_root(lambda: _mind_lost_members(driver, calling))
     families = find_families(job, calling.chosen, samples)
     facts = {SliceFiles.name: facts_of_members(samples), Genotype.name: facts_of_families(families)}
     bases = {stage: Basis(settings, {}, {}) for stage, settings in facts.items()}
     return resume.Sequel(partial(_join_outputs, driver, calling), {GROUP: _NAMES}, bases)
+
+
+def _mind_lost_members(driver: Driver, calling: RegionPipeline) -> None:
+    """Samples that a folder no longer has were not taken off any sheet."""
+    job, reads, earlier = driver.job, calling.chosen[ReadOptions], driver.checkpoint.published(GROUP)
+    members = earlier["summary"]["members"] if earlier else []
+    if not (gone := [name for name in members if name not in calling.samples]):
+        return
+    if reads.folders and not reads.names and not job.options.restart:
+        raise InputError(
+            f"the cohort has samples that --fastq-dir no longer finds: {listed(gone)}. To keep them, give "
+            f"`--gvcf --caller {calling.chosen[CallerOptions].name}` in place of --joint, and then run `mpiseq joint` "
+            "on all gVCFs. To drop them, name the others with --sample."
+        )
+    job.progress.warn(f"this call's cohort lacks samples that the earlier one has: {listed(gone)}.")
 
 
 def _join_outputs(driver: Driver, calling: RegionPipeline) -> None:

@@ -50,7 +50,10 @@ class Encoding(ABC):
         name, index = stem + self.suffix, None
         if self.index_suffix:
             blobs = [piece["index"] for piece in pieces]
-            index = JoinedIndex(name + self.index_suffix, blobs, partial(self.merge_index, len(header)))
+            others = [name + ".csi", name.rpartition(".")[0] + self.index_suffix]
+            index = JoinedIndex(
+                name + self.index_suffix, blobs, partial(self.merge_index, len(header)), others
+            )
         return JoinedFile(name, [piece["data"] for piece in pieces], header, self.end, index)
 
 

@@ -38,6 +38,7 @@ from mpiseq.pipelines.reads.stages.unsorted import JoinPieces, SavePiece
 from mpiseq.pipelines.reads.stages.variants import CallVariants
 from mpiseq.pipelines.transfer import ResultOptions
 from mpiseq.planning.windows import SampleSize, windows
+from mpiseq.report import run_json
 from mpiseq.tools.aligners import AlignOptions
 
 Window = TypeVar("Window", bound=Iterable[str])
@@ -161,7 +162,7 @@ def keep_others_in_report(driver: Driver) -> None:
 
     def endings(of_named: Callable[[], Endings] = driver.endings) -> Endings:
         named, checkpoint = of_named(), driver.checkpoint
-        others = {name: checkpoint.finished(name) for name in checkpoint.groups if name not in named}
+        others = {name: checkpoint.published(name) for name in checkpoint.groups if name not in named}
         return {**named, **{name: made for name, made in others.items() if made and is_sample(made)}}
 
     def is_sample(made: Finished) -> bool:
@@ -169,6 +170,11 @@ def keep_others_in_report(driver: Driver) -> None:
         return is_there and "read_groups" in made["summary"]
 
     driver.endings = endings
+    if (
+        driver.job.world.is_root
+        and run_json.read(driver.job.out).get("samples", {}).keys() - endings().keys()
+    ):
+        resume.begin_work(driver.job)  # One has lost its last file.
 
 
 def possible_names(sample: str, stages: Stages = GERMLINE) -> list[str]:

@@ -123,6 +123,19 @@ def test_a_flag_takes_the_place_of_the_files_alternative(files):
     assert (len(found.r1), found.r2, found.sample, found.known_sites) == (1, [], ["S"], [Path("c")])
 
 
+@pytest.mark.parametrize(
+    ("reads", "words"),
+    [
+        ('fastq-dir = "run"', "run -1 father.fq"),
+        ('r1 = "son.fq"', "call father.bam"),
+        ('samples = "son.csv"', "call father.bam"),
+    ],
+)
+def test_a_files_sample_never_names_other_reads(files, reads, words):
+    files(user=f'{reads}; sample = "son"')
+    assert not parse(f"{words} -r ref.fa -o out").sample
+
+
 def test_a_restart_takes_the_place_of_updating_by_default(files):
     files(user="update = true")
     assert parse(RUN).update and not parse(f"{RUN} --restart").update

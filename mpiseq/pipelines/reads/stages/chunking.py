@@ -24,6 +24,8 @@ from mpiseq.tools.regions import LONG_SPAN
 _BLOCK_BYTES = 256 << 10
 _compress = partial(zstandard.compress, level=1)
 
+READ_GROUPS = "the read groups"
+
 
 class ChunkSink(Part[ReadsPipeline]):
     """The last step of the stage."""
@@ -40,7 +42,7 @@ class MakeChunks(Stage[ReadsPipeline]):
     def facts(self, group: str) -> Settings:
         return {
             "the reference's digest": self.pipeline.prepared.digest,
-            "the read groups": [group.header_line for group in self.pipeline.samples[group].read_groups],
+            READ_GROUPS: [group.header_line for group in self.pipeline.samples[group].read_groups],
             "--unsorted": not self.pipeline.chosen[RecordOptions].is_sorted,
         }
 

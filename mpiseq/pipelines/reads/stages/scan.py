@@ -43,9 +43,13 @@ class Scan(QueuedStage[IndexedPipeline]):
         return {"the reference's digest": self.pipeline.prepared.digest, **self.pipeline.scope.facts}
 
     def facts_of_input(self, group: str, results: Results) -> Settings:
-        """Not its time, so that it may be copied."""
+        """With its time, since a change in the middle need not show at its ends."""
         settings = self.pipeline.files[group].source.settings
-        return {"the digest of the BAM or CRAM file": [settings["size"], settings["ends"]]}
+        return {
+            "the digest of the BAM or CRAM file, with its time": [
+                settings[k] for k in ("size", "ends", "modified")
+            ]
+        }
 
     def check_input(self, group: str) -> None:
         self._parts(group)
