@@ -48,7 +48,7 @@ _INDEX_CPU_SECONDS_PER_BASE = 0.2e-6
 _TOOL_INDEX_CPU_SECONDS_PER_BASE = 1.25e-6
 _BUILD_THEIR_OWN_INDEX = ("bowtie2", "minimap2")
 # Of compressed gVCF, by benchmarks.cohort_speed.
-_JOINING_CPU_SECONDS_PER_BYTE = 35e-9
+_JOINING_CPU_SECONDS_PER_BYTE = 37e-9
 _SLICES_PER_BYTE = 0.26
 
 # A larger search would wait long in the queue, so that is for the user to ask for.
