@@ -206,7 +206,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add("--samples", type=values.at_least(2), default=50, metavar="N", help="default: %(default)s")
     add("--length", type=values.bases, default=200_000, metavar="BP", help="default: %(default)s")
     add(
-        "--seed", type=values.at_least(0), default=3, metavar="N", help="1 and 2 were tuned on; default: %(default)s"
+        "--seed",
+        type=values.at_least(0),
+        default=3,
+        metavar="N",
+        help="1 and 2 were tuned on; default: %(default)s",
     )
     add("--no-real", action="store_true", help="leave out the real reads")
     return truth_command.run(_report, truth_command.parse(parser, arguments))

@@ -67,6 +67,16 @@ def test_srun_gives_one_world(slurm, mpi, plugin):
     assert sizes.split() == ["3"] * 3
 
 
+def test_alignments_are_called_and_then_joined(slurm, real_set, tmp_path):
+    folder = real_set("ceu-denovo")
+    calling = "call", *sorted(folder.glob("*.bam")), "--caller", "haplotype", "--gvcf"
+    gvcfs = [tmp_path / f"call/{path.stem}.g.vcf.gz" for path in sorted(folder.glob("*.bam"))]
+    for words in calling, ("joint", *gvcfs):
+        slurm.mpiseq("submit", "--", *words, "-r", folder / "ref.fa", "-o", tmp_path / words[0])
+        state_of(slurm, tmp_path / words[0], "--wait", status=0)
+    assert jobs.run_json(tmp_path / "joint")["cohort"]["members"] == ["NA12878", "NA12891", "NA12892"]
+
+
 def test_the_index_is_built_first_and_text_stays_text(slurm, small, expected, tmp_path):
     folder = tmp_path / """it's "100%j" $(touch x) #1"""
     folder.mkdir()
