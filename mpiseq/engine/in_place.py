@@ -4,10 +4,11 @@ A task holds its pieces in memory, and tells the root their sizes. Once the root
 it answers with their offsets. What cannot wait for that goes to the store like any blob, and is copied when gathering.
 """
 
+import contextlib
 import threading
 import time
 from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
@@ -17,6 +18,7 @@ from isal.isal_zlib import crc32
 from mpiseq.arrays import Bytes
 from mpiseq.engine.job import Job
 from mpiseq.engine.service import Service
+from mpiseq.engine.stage import P, QueuedStage, Results
 from mpiseq.engine.store import Blob, BlobWriter, Store, is_in_place
 from mpiseq.engine.tasks import Key
 from mpiseq.engine.world import ROOT
@@ -230,3 +232,32 @@ class InPlace:
             self._store.write_in_place(draft.blob, draft.release())
         else:
             draft.blob.update(self._store.append(group, "pieces", draft.release())[0])
+
+
+class WritingInPlace(QueuedStage[P]):
+    """A stage whose tasks run through `in_place`. A result has each piece's blob as `data`, under its output's name."""
+
+    def __init__(self, pipeline: P) -> None:
+        super().__init__(pipeline)
+        self._layouts: dict[str, Layout] = {}
+        self.in_place: InPlace
+
+    def lay_out(
+        self, group: str, header_sizes: Mapping[str, int], tasks: Sequence[str], results: Results
+    ) -> None:
+        """While planning. `tasks` are in the order of their pieces."""
+        saved = {
+            task: {output: notes[output]["data"] for output in header_sizes if notes.get(output)}
+            for task, notes in results[self.name].items()
+        }
+        self._layouts[group] = Layout(self.job.store, group, header_sizes, tasks, saved)
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        self.in_place = InPlace(self.job, self._layouts)
+        yield
+        self.in_place.close()
+        self._layouts.clear()
+
+    def abandon(self, group: str) -> None:
+        self._layouts[group].abandon()

@@ -151,17 +151,21 @@ class Store:
         return b"".join(self.stream(blob))
 
     def read_all(self, blobs: Sequence[Blob]) -> list[bytes]:
-        """Many small blobs. Each file is opened once, since that is what takes time on a shared filesystem."""
+        """Many small blobs."""
         contents = [b""] * len(blobs)
+        for place, file in self.with_their_files(blobs):
+            blob = blobs[place]
+            contents[place] = traffic.pread(file, blob["size"], blob["offset"])
+            if crc32(contents[place]) != blob["crc32"]:
+                raise self.damage(blob)
+        return contents
+
+    def with_their_files(self, blobs: Sequence[Blob]) -> Iterator[tuple[int, IO[bytes]]]:
+        """Each blob's place among them. A file is opened once, since that is what takes time on a shared filesystem."""
         places = sorted(range(len(blobs)), key=lambda place: blobs[place]["file"])
         for _, (*of_file,) in groupby(places, lambda place: blobs[place]["file"]):
             with self.open(blobs[of_file[0]]) as file:
-                for place in of_file:
-                    blob = blobs[place]
-                    contents[place] = traffic.pread(file, blob["size"], blob["offset"])
-                    if crc32(contents[place]) != blob["crc32"]:
-                        raise self.damage(blob)
-        return contents
+                yield from ((place, file) for place in of_file)
 
     def open(self, blob: Blob) -> IO[bytes]:
         """The blob's file, at the blob's start, for content that carries its own checksums."""

@@ -8,12 +8,13 @@ import sys
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Final
+from typing import IO, Any, Final
 
 from isal.igzip_lib import IsalError
 from xopen import xopen
 
 from mpiseq.errors import InputError
+from mpiseq.storage import remote
 from mpiseq.storage.urls import Location
 
 if sys.version_info >= (3, 14):
@@ -41,6 +42,16 @@ def explaining_read_errors(path: Location) -> Iterator[None]:
         if isinstance(error, OSError) and error.strerror:
             raise InputError(f"cannot read {path}: {error.strerror}.") from error
         raise InputError(f"{path} is cut short or damaged ({error}). Copy or download it again.") from error
+
+
+@contextlib.contextmanager
+def decompressed(location: Location) -> Iterator[IO[bytes]]:
+    with (
+        explaining_read_errors(location),
+        remote.open_input(location) as raw,
+        xopen(raw, "rb", threads=0) as file,
+    ):
+        yield file
 
 
 def folder_of(path: Path) -> Path:

@@ -6,6 +6,7 @@ and an input file is fetched, fingerprinted and safe from `--restart`.
 
 import dataclasses
 import hashlib
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +29,10 @@ class OneOf:
     """The options that share one of these exclude each other."""
 
     required: bool = False
+
+
+def json_digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
 
 
 def content_digest(path: Path) -> str:

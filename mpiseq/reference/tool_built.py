@@ -1,12 +1,11 @@
 """Indexes that an aligner's own program builds."""
 
-import hashlib
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from mpiseq.options import json_digest
 from mpiseq.reference import store
 from mpiseq.reference.prepared import PreparedReference
 
@@ -35,7 +34,7 @@ def ensure_tool_index(
         progress("building the index", 1, 1)
         return {"digest": reference.digest, "recipe": recipe}
 
-    key = hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:16]
+    key = json_digest(recipe)
     folders = [place / reference.folder.name / f"{tool}-{key}" for place in reference.places]
     folder, made = next(filter(store.manifest, folders), None), False
     if folder is None:

@@ -7,11 +7,9 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from xopen import xopen
-
 from mpiseq.errors import InputError
 from mpiseq.formats.sheet.samples import Lane, Listener
-from mpiseq.formats.text import explaining_read_errors
+from mpiseq.formats.text import decompressed
 from mpiseq.storage import remote
 from mpiseq.storage.urls import Location
 
@@ -96,7 +94,7 @@ def warn_of_unused_mates(lanes: Iterable[Lane], listener: Listener) -> None:
 def _titles_and_bases(file: Location) -> Iterator[tuple[bytes, bytes]]:
     if not remote.stat(file).size:
         return
-    with explaining_read_errors(file), remote.open_input(file) as raw, xopen(raw, "rb", threads=0) as text:
+    with decompressed(file) as text:
         lines = (line.strip() for line in iter(lambda: text.readline(_LONGEST_LINE), b""))
         for title in filter(None, lines):
             yield title, next(lines, b"")

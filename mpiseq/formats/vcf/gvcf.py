@@ -8,12 +8,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from xopen import xopen
-
 from mpiseq.errors import InputError, UsageError
 from mpiseq.formats import bgzf
 from mpiseq.formats.contigs import Contig, check_same_contig, unknown_contig
-from mpiseq.formats.text import explaining_read_errors, read_lines
+from mpiseq.formats.text import decompressed, folder_of, read_lines
 from mpiseq.storage import remote
 from mpiseq.storage.urls import Location, Url, parse_location
 
@@ -39,16 +37,6 @@ class Gvcf(NamedTuple):
 
 
 @contextlib.contextmanager
-def _opened(location: Location) -> Iterator[IO[bytes]]:
-    with (
-        explaining_read_errors(location),
-        remote.open_input(location) as raw,
-        xopen(raw, "rb", threads=0) as file,
-    ):
-        yield file
-
-
-@contextlib.contextmanager
 def reading(location: Location) -> Iterator[tuple[Header, Iterator[bytes]]]:
     """The header, and the other lines in batches."""
 
@@ -59,7 +47,7 @@ def reading(location: Location) -> Iterator[tuple[Header, Iterator[bytes]]]:
                 raise InputError(f"{location} has a line of over {_LONGEST_LINE >> 20} MiB. Is it a gVCF?")
             yield text + rest
 
-    with _opened(location) as file:
+    with decompressed(location) as file:
         yield _read_header(location, file), batches()
 
 
@@ -131,28 +119,22 @@ def expand_lists(given: Sequence[Location]) -> list[Location]:
     found: list[Location] = []
     for location in given:
         found += _listed_in(location) if isinstance(location, Path) and _is_list(location) else [location]
-    for location in found:
-        if isinstance(location, Path) and location.exists() and (_is_pipe(location) or location.is_dir()):
-            raise UsageError(
-                f"{location} is a folder or a pipe. Name each gVCF's file, or list them in a file."
-            )
+    for path in (location for location in found if isinstance(location, Path) and location.exists()):
+        if path.is_relative_to("/proc") or not path.is_file():
+            raise UsageError(f"{path} is a folder or a pipe. Name each gVCF's file, or list them in a file.")
     return [location if isinstance(location, Url) else location.absolute() for location in found]
-
-
-def _is_pipe(path: Path) -> bool:
-    return path.is_relative_to("/proc") or not path.is_file()
 
 
 def _is_list(path: Path) -> bool:
     if _GVCF_NAME.fullmatch(path.name) or not path.is_file():
         return False
-    with _opened(path) as file:
+    with decompressed(path) as file:
         return not file.read(len(_START)).startswith(_START)
 
 
 def _listed_in(path: Path) -> list[Location]:
     """As in a sample sheet, a relative path starts at the list's own folder."""
-    folder, found = Path() if _is_pipe(path) else path.parent, []
+    folder, found = folder_of(path), []
     for number, line in enumerate(read_lines(path), 1):
         if (entry := line.strip().removeprefix('"').removesuffix('"')) and not entry.startswith("#"):
             try:

@@ -1,7 +1,6 @@
 """The stage that joins all samples in each region, into a piece of the cohort's VCF that is written in place."""
 
-import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import Future
 from functools import partial
 from typing import Any
@@ -9,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from mpiseq.arrays import I32, I64
-from mpiseq.engine.in_place import Drafts, InPlace, Layout
+from mpiseq.engine.in_place import Drafts, WritingInPlace
 from mpiseq.engine.outputs import Outputs
 from mpiseq.engine.stage import PreparedStage, Results
 from mpiseq.engine.tasks import Outcome, Task
 from mpiseq.errors import DamageError
 from mpiseq.formats.zstd import DamagedFrame
-from mpiseq.options import Settings
-from mpiseq.pipelines.joint.shared import GROUP, CohortPipeline, digest_of
+from mpiseq.options import Settings, json_digest
+from mpiseq.pipelines.joint.shared import GROUP, CohortPipeline
 from mpiseq.pipelines.joint.slicing import Sliced, SliceFiles, read_slices
 from mpiseq.pipelines.reads.encodings import Vcf
 from mpiseq.pipelines.reads.pieces import total
@@ -29,10 +28,10 @@ _COUNTS_AT_ONCE = 1024
 
 
 def facts_of_families(families: Families) -> Settings:
-    return {"the digest of the pedigree": digest_of([child[:-1] for child in families.children])}
+    return {"the digest of the pedigree": json_digest([child[:-1] for child in families.children])}
 
 
-class Genotype(PreparedStage[CohortPipeline]):
+class Genotype(WritingInPlace[CohortPipeline], PreparedStage[CohortPipeline]):
     name, unit = "genotype", "sites"
     suffixes = (_FAMILIES, *(Vcf.suffix + index for index in ("", ".tbi", ".csi")))
 
@@ -40,10 +39,8 @@ class Genotype(PreparedStage[CohortPipeline]):
         super().__init__(pipeline)
         self._encoding = Vcf(pipeline.genome)
         self._regions = [str(number) for number in range(pipeline.axis.region_count)]
-        self._layouts: dict[str, Layout] = {}
         self._sliced: list[Sliced]
         self._trios: I32
-        self._in_place: InPlace
 
     def facts(self, group: str) -> Settings:
         return facts_of_families(self.pipeline.families)
@@ -55,23 +52,11 @@ class Genotype(PreparedStage[CohortPipeline]):
             self._trios = self.pipeline.families.trios([sample["has_one_x"] for sample in self._sliced])
 
     def plan(self, group: str, results: Results) -> list[Task]:
-        saved = {name: {_OUTPUT: notes[_OUTPUT]["data"]} for name, notes in results[self.name].items()}
-        self._layouts[group] = Layout(
-            self.job.store, group, {_OUTPUT: len(self._header())}, self._regions, saved
-        )
+        self.lay_out(group, {_OUTPUT: len(self._header())}, self._regions, results)
         return [Task(self.key(group, name), int(name)) for name in self._regions]
 
-    @contextlib.contextmanager
-    def running(self) -> Iterator[None]:
-        self._in_place = InPlace(self.job, self._layouts)
-        yield
-        self._in_place.close()
-
-    def abandon(self, group: str) -> None:
-        self._layouts[group].abandon()
-
     def run(self, number: int) -> dict[str, Any] | Future[dict[str, Any]]:
-        return self._in_place.run(self.key(GROUP, number), [_OUTPUT], partial(self._join, number))
+        return self.in_place.run(self.key(GROUP, number), [_OUTPUT], partial(self._join, number))
 
     def _join(self, number: int, drafts: Drafts) -> dict[str, Any]:
         pipeline = self.pipeline
@@ -115,10 +100,9 @@ class Genotype(PreparedStage[CohortPipeline]):
 
     def _sum_trios(self, regions: list[Mapping[str, Any]]) -> I64:
         summed = np.zeros((len(self.pipeline.families.children), 3), np.int64)
-        for start in range(0, len(regions), _COUNTS_AT_ONCE):
-            for counts in self.job.store.read_all(
-                [notes["trios"] for notes in regions[start:][:_COUNTS_AT_ONCE]]
-            ):
+        blobs = [notes["trios"] for notes in regions]
+        for start in range(0, len(blobs), _COUNTS_AT_ONCE):
+            for counts in self.job.store.read_all(blobs[start : start + _COUNTS_AT_ONCE]):
                 summed += np.frombuffer(counts, np.int64).reshape(summed.shape)
         return summed
 

@@ -1,7 +1,5 @@
 """What the stages of a cohort share."""
 
-import hashlib
-import json
 from collections.abc import Sequence
 
 from mpiseq.engine.job import Job
@@ -16,10 +14,6 @@ from mpiseq.tools.joint.axis import Axis, region_length
 from mpiseq.tools.joint.families import Families, Inheritance
 
 GROUP = run_json.COHORT
-
-
-def digest_of(many: Sequence[object]) -> str:
-    return hashlib.sha256(json.dumps(many).encode()).hexdigest()[:16]
 
 
 def find_families(job: Job, chosen: Chosen, samples: Sequence[str]) -> Families:

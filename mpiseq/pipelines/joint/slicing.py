@@ -2,15 +2,14 @@
 
 import struct
 from array import array
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Sequence
 from typing import TypedDict
 
 from mpiseq.engine.stage import QueuedStage, Results
 from mpiseq.engine.store import Blob, Store
 from mpiseq.engine.tasks import Outcome, Task
-from mpiseq.options import Settings
-from mpiseq.pipelines.joint.shared import GROUP, CohortPipeline, digest_of
+from mpiseq.options import Settings, json_digest
+from mpiseq.pipelines.joint.shared import GROUP, CohortPipeline
 from mpiseq.storage import remote
 from mpiseq.system import traffic
 from mpiseq.tools.joint.families import Chromosome
@@ -29,7 +28,7 @@ class Sliced(TypedDict):
 
 
 def facts_of_members(samples: Sequence[str]) -> Settings:
-    return {"the digest of the list of samples": digest_of(samples)}
+    return {"the digest of the list of samples": json_digest(samples)}
 
 
 class SliceFiles(QueuedStage[CohortPipeline]):
@@ -75,21 +74,12 @@ class SliceFiles(QueuedStage[CohortPipeline]):
 
 
 def read_slices(store: Store, samples: Sequence[Sliced], region: int) -> list[Slice]:
-    """One file is open at a time, and each only once."""
-    found = dict(_read_by_file(store, samples, region))
-    return [found[number] for number in range(len(samples))]
-
-
-def _read_by_file(store: Store, samples: Sequence[Sliced], region: int) -> Iterator[tuple[int, Slice]]:
-    def file_of(number: int) -> str:
-        return samples[number]["slices"]["file"]
-
-    for _, (*numbers,) in groupby(sorted(range(len(samples)), key=file_of), file_of):
-        with store.open(samples[numbers[0]]["slices"]) as file:
-            for number in numbers:
-                slices, edges = samples[number]["slices"], samples[number]["edges"]
-                pair = traffic.pread(file, _TWO_EDGES.size, edges["offset"] + 8 * region)
-                start, end = _TWO_EDGES.unpack(pair.ljust(_TWO_EDGES.size, b"\0"))
-                if not _FIRST_EDGE <= start <= end <= slices["size"]:
-                    raise store.damage(edges)
-                yield number, Slice(traffic.pread(file, end - start, slices["offset"] + start))
+    found = [Slice(b"")] * len(samples)
+    for number, file in store.with_their_files([sample["slices"] for sample in samples]):
+        slices, edges = samples[number]["slices"], samples[number]["edges"]
+        pair = traffic.pread(file, _TWO_EDGES.size, edges["offset"] + 8 * region)
+        start, end = _TWO_EDGES.unpack(pair.ljust(_TWO_EDGES.size, b"\0"))
+        if not _FIRST_EDGE <= start <= end <= slices["size"]:
+            raise store.damage(edges)
+        found[number] = Slice(traffic.pread(file, end - start, slices["offset"] + start))
+    return found

@@ -16,6 +16,7 @@ _SHORTEST, _LONGEST = 1000, 1_000_000
 class Axis:
     def __init__(self, contigs: Sequence[Contig], region_length: int) -> None:
         self.contigs, self.region_length = contigs, region_length
+        self.numbers = {contig.name.encode(): number for number, contig in enumerate(contigs)}
         self.origins = np.cumsum([0, *(contig.length for contig in contigs)])
         self.length = int(self.origins[-1])
         self.region_count = -(-self.length // region_length)

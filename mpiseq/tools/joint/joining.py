@@ -66,9 +66,8 @@ class JoinedRegion:
         self._axis = axis
         self._start, self._end = axis.region(number)
         lines = [one.lines() for one in slices]
-        starts = [
-            int.from_bytes(own[:8], sys.byteorder) for own in lines if own
-        ]  # A line begins with its place.
+        # A line begins with its place.
+        starts = [int.from_bytes(own[:8], sys.byteorder) for own in lines if own]
         first = max(0, min(starts, default=0) - REACH)
         bases = b"".join(map(reference.fetch, axis.intervals(first, self._end + REACH))) if starts else b""
         try:

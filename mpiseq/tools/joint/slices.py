@@ -49,7 +49,6 @@ class Slicer:
     def __init__(self, location: Location, axis: Axis, x_contig: int | None) -> None:
         self._location, self._axis = location, axis
         self._x = (0, 0) if x_contig is None else (axis.origins[x_contig], axis.origins[x_contig + 1])
-        self._numbers = {contig.name.encode(): number for number, contig in enumerate(axis.contigs)}
         self.has_one_x = False
 
     def slices(self) -> Iterator[Slice]:
@@ -91,7 +90,7 @@ class Slicer:
         yield np.empty(0, BLOCK), np.empty(0, np.uint8), self._axis.length + self._axis.region_length
 
     def _place_of(self, name: bytes) -> tuple[int, int]:
-        if (number := self._numbers.get(name)) is None:
+        if (number := self._axis.numbers.get(name)) is None:
             raise unknown_contig(name.decode(errors="replace"), str(self._location), self._axis.contigs)
         return int(self._axis.origins[number]), self._axis.contigs[number].length
 

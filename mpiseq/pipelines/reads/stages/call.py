@@ -8,9 +8,9 @@ from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from mpiseq.engine.in_place import Drafts, InPlace, Layout
+from mpiseq.engine.in_place import Drafts, WritingInPlace
 from mpiseq.engine.outputs import Outputs
-from mpiseq.engine.stage import QueuedStage, Results
+from mpiseq.engine.stage import Results
 from mpiseq.engine.store import Blob
 from mpiseq.engine.tasks import Key, Outcome, Task, heavy_ones_early
 from mpiseq.formats.bam.records import UNPLACED_KEY, Records
@@ -35,13 +35,8 @@ class PieceSource(NamedTuple):
     """The lowest sort key that any later region needs."""
 
 
-class MakePieces(QueuedStage[RegionPipeline]):
+class MakePieces(WritingInPlace[RegionPipeline]):
     name = pieces.STAGE
-
-    def __init__(self, pipeline: RegionPipeline) -> None:
-        super().__init__(pipeline)
-        self._layouts: dict[str, Layout] = {}
-        self._in_place: InPlace
 
     @property
     def shown_as(self) -> str:
@@ -75,34 +70,17 @@ class MakePieces(QueuedStage[RegionPipeline]):
             source = PieceSource(self.key(group, name), inputs, unplaced=blobs)
             tasks.append(Task(source.key, source, size * UNCALLED_COST))
             names.append(name)
-        self._layouts[group] = self._lay_out(group, names, results)
+        header_sizes = {tool.output: tool.header_size(group) for tool in self.steps_of(RegionTool)}
+        self.lay_out(group, header_sizes, names, results)
         return heavy_ones_early(tasks, self.job.cores)
 
     def unplaced_runs(self, results: Results) -> Iterable[tuple[str, Sequence[Blob], int]]:
         return ()
 
-    def _lay_out(self, group: str, tasks: Sequence[str], results: Results) -> Layout:
-        headers = {tool.output: tool.header_size(group) for tool in self.steps_of(RegionTool)}
-        saved = {
-            task: {output: notes[output]["data"] for output in headers if notes.get(output)}
-            for task, notes in results[self.name].items()
-        }
-        return Layout(self.job.store, group, headers, tasks, saved)
-
-    @contextlib.contextmanager
-    def running(self) -> Iterator[None]:
-        self._in_place = InPlace(self.job, self._layouts)
-        yield
-        self._in_place.close()
-        self._layouts.clear()
-
-    def abandon(self, group: str) -> None:
-        self._layouts[group].abandon()
-
     def run(self, source: PieceSource) -> dict[str, Any] | Future[dict[str, Any]]:
         outputs = [tool.output for tool in self.steps_of(RegionTool)]
         make, on_turn = partial(self._make_pieces, source), partial(self.free_before, source)
-        return self._in_place.run(source.key, outputs, make, on_turn)
+        return self.in_place.run(source.key, outputs, make, on_turn)
 
     def free_before(self, source: PieceSource) -> None:
         """Called once all earlier tasks have run."""

@@ -1,7 +1,5 @@
 """Reading the known sites once, on all ranks, into blocks that any rank can look up."""
 
-import hashlib
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -12,6 +10,7 @@ from mpiseq.engine.tasks import Key, Outcome, Stream, Task
 from mpiseq.formats.bgzf.line_pieces import ByteRange, byte_ranges, stream_pieces
 from mpiseq.formats.contigs import Contig, unknown_contig
 from mpiseq.formats.vcf.known_vcf import RowReader, fingerprint
+from mpiseq.options import json_digest
 from mpiseq.pipelines.reads.pieces import total
 from mpiseq.pipelines.reads.site_blocks import VERSION, KnownSites, StoredRows, store_rows
 
@@ -71,7 +70,7 @@ class IndexKnownSites(QueuedStage[Pipeline]):
         lengths, saved = [(contig.name, contig.length) for contig in self._contigs], results[STAGE]
         for path in self._paths:
             basis = [self.revision, self._piece_bytes, fingerprint(path), lengths]
-            identity = hashlib.sha256(json.dumps(basis).encode()).hexdigest()[:16]
+            identity = json_digest(basis)
             if identity in self._files:
                 continue
             pieces = [name.removeprefix(f"{identity}.") for name in saved if name.startswith(identity)]

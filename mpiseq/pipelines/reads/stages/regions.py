@@ -149,4 +149,4 @@ class RegionSource(PreparedStage[RegionPipeline]):
 
 
 def source_of(pipeline: RegionPipeline) -> RegionSource:
-    return next(stage for stage in pipeline.stages if isinstance(stage, RegionSource))
+    return pipeline.stage(RegionSource)  # type: ignore[type-abstract]
