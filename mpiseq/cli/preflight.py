@@ -15,6 +15,7 @@ from mpiseq.errors import ResourceError
 from mpiseq.formats.contigs import Contig
 from mpiseq.formats.fastq.checks import check_start
 from mpiseq.formats.fastq.split import Split
+from mpiseq.formats.pedigree import read_pedigree
 from mpiseq.formats.sheet.samples import Lane, ReadGroup, Sample
 from mpiseq.formats.vcf.known_fit import check_known_sites
 from mpiseq.pipelines import transfer
@@ -65,7 +66,7 @@ def look_ahead(arguments: Namespace, scratch: Path) -> Preflight:
     names = [sample.name for sample in samples]
     refuse_namesake(arguments.out, ledger, names, arguments.joint)
     if isinstance(arguments.ped, Path):
-        Families(arguments.ped, names)
+        Families(arguments.ped, names) if arguments.joint else read_pedigree(arguments.ped)
     for path in arguments.known_sites:
         if isinstance(path, Path):
             check_known_sites(path, contigs)

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mpiseq.arrays import I64, Bool
+from mpiseq.arrays import I64, Bool, ranges
 from mpiseq.formats.bam.records import Spans
 from mpiseq.formats.contigs import Contig, Interval
 
@@ -20,16 +20,25 @@ def spans_of(intervals: Iterable[Interval]) -> Spans:
     return Spans(*np.ascontiguousarray(np.array(list(intervals), np.int64).reshape(-1, 3).T))
 
 
+def places_of(spans: Spans) -> tuple[I64, I64]:
+    """Their starts and ends on the axis."""
+    origins = spans.contigs * CONTIG_STRIDE
+    return origins + spans.starts, origins + spans.ends
+
+
 class Intervals:
     """Sorted stretches that neither overlap nor touch."""
 
     def __init__(self, intervals: Iterable[Interval] = ()) -> None:
-        contigs, starts, ends = spans_of(intervals)
-        self._starts, self._ends = _merge(contigs * CONTIG_STRIDE + starts, contigs * CONTIG_STRIDE + ends)
+        self._starts, self._ends = _merge(*places_of(spans_of(intervals)))
 
     @classmethod
     def whole(cls, contigs: Sequence[Contig]) -> Intervals:
         return cls(Interval(number, 0, contig.length) for number, contig in enumerate(contigs))
+
+    @classmethod
+    def from_places(cls, starts: I64, ends: I64) -> Intervals:
+        return cls._on_axis(*_merge(starts, ends))
 
     @classmethod
     def _on_axis(cls, starts: I64, ends: I64) -> Intervals:
@@ -52,6 +61,15 @@ class Intervals:
         return f"<{len(self)} intervals of {self.bases} bases>"
 
     @property
+    def places(self) -> tuple[I64, I64]:
+        return self._starts, self._ends
+
+    @property
+    def bounds(self) -> tuple[int, int]:
+        """The first start and the last end."""
+        return (int(self._starts[0]), int(self._ends[-1])) if self else (0, 0)
+
+    @property
     def bases(self) -> int:
         return int(self._bases_before[-1])
 
@@ -67,15 +85,15 @@ class Intervals:
         limits = origins + np.array([contig.length for contig in contigs], np.int64)[numbers]
         bases = min(bases, CONTIG_STRIDE)
         starts, ends = np.maximum(self._starts - bases, origins), np.minimum(self._ends + bases, limits)
-        return self._on_axis(*_merge(starts, ends))
+        return self.from_places(starts, ends)
 
     def intersect(self, other: Intervals | Sequence[Interval]) -> Intervals:
         """Takes time by the smaller set and the result, so a region may be looked up in a whole exome."""
         few, many = sorted([self, other if isinstance(other, Intervals) else Intervals(other)], key=len)
-        firsts = np.searchsorted(many._ends, few._starts, "right")
-        counts = np.searchsorted(many._starts, few._ends, "left") - firsts
-        in_few = np.repeat(np.arange(len(few)), counts)
-        in_many = np.arange(len(in_few)) + (firsts - (np.cumsum(counts) - counts))[in_few]
+        in_many, in_few = ranges(
+            np.searchsorted(many._ends, few._starts, "right"),
+            np.searchsorted(many._starts, few._ends, "left"),
+        )
         return self._on_axis(
             np.maximum(few._starts[in_few], many._starts[in_many]),
             np.minimum(few._ends[in_few], many._ends[in_many]),
@@ -89,7 +107,7 @@ class Intervals:
     def between(self, start: tuple[int, int], end: tuple[int, int]) -> Intervals:
         """The part from one contig and position up to another."""
         first, stop = (np.array([contig * CONTIG_STRIDE + position]) for contig, position in (start, end))
-        return self.intersect(self._on_axis(*_merge(first, stop)))
+        return self.intersect(self.from_places(first, stop))
 
     def covered_bases(self, spans: Spans) -> I64:
         """How many bases of each span are in the set."""
@@ -97,18 +115,25 @@ class Intervals:
 
     def bases_before(self, contigs: I64, positions: I64) -> I64:
         """How many bases of the set lie before each place in the genome."""
-        return self._bases_below(contigs * CONTIG_STRIDE + positions)
+        return self.bases_below(contigs * CONTIG_STRIDE + positions)
 
     def overlapping(self, spans: Spans) -> Bool:
         """Whether each span has a base in the set."""
         return self.covered_bases(spans) > 0
+
+    def holds(self, places: I64) -> Bool:
+        is_inside: Bool = self._starts.searchsorted(places, "right") > self._ends.searchsorted(
+            places, "right"
+        )
+        return is_inside
 
     @cached_property
     def _bases_before(self) -> I64:
         """For each stretch, and for the end of the last."""
         return np.append(0, np.cumsum(self._ends - self._starts))
 
-    def _bases_below(self, places: I64) -> I64:
+    def bases_below(self, places: I64) -> I64:
+        """The same as `bases_before`, for places on the axis."""
         if not self:
             return np.zeros_like(places)
         last = np.maximum(np.searchsorted(self._starts, places) - 1, 0)

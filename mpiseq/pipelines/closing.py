@@ -1,7 +1,6 @@
 """Ending a job: the report, the upload, and last of all run.json."""
 
 import contextlib
-import json
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -12,17 +11,22 @@ from mpiseq.engine.driver import Driver
 from mpiseq.engine.job import Job
 from mpiseq.engine.monitoring.history import History
 from mpiseq.engine.stage import Pipeline
-from mpiseq.engine.tasks import Endings
+from mpiseq.engine.tasks import Endings, Key
 from mpiseq.errors import MpiseqError, UsageError
 from mpiseq.options import Origins
 from mpiseq.pipelines import upload
+from mpiseq.pipelines.checking import Checking
 from mpiseq.pipelines.transfer import ResultOptions
 from mpiseq.pipelines.updating import UpdateOptions
 from mpiseq.report import bottleneck, run_json
-from mpiseq.report.summary import closing_summary
+from mpiseq.report.checks.project import Judgement
+from mpiseq.report.checks.verdicts import Declared
+from mpiseq.report.summary import closing_summary, flag_lines
 from mpiseq.storage import remote
 from mpiseq.storage.urls import redact
 from mpiseq.system.files import partial_path, publish
+
+_SHEETS = "/sheets"
 
 
 def close_out(
@@ -31,20 +35,25 @@ def close_out(
     options: Mapping[str, Any],
     tools: Mapping[str, str],
     summarise: Callable[[Mapping[str, Any], Path], str] = closing_summary,
+    checking: Checking | None = None,
 ) -> None:
     """All ranks call this together."""
     job, destination = driver.job, pipeline.chosen[ResultOptions].results
     origins = pipeline.chosen[Origins].by_key
     endings: Endings = {}
+    judgement: Judgement | None = None
     if history := job.monitor.history:
         job.monitor.begin()
         endings = driver.endings()
+        if checking and (judgement := _judge(driver, checking, endings)):
+            endings = judgement.added_to(endings)
+            job.threads.run(lambda: checking.publish(judgement, options))
         # A finished job's report is left alone, or made again if it is missing.
         if not all((job.out / name).exists() for name in (run_json.REPORT_NAME, run_json.FILE_NAME)):
             run = run_json.read(job.out) or run_json.describe_run(job, options, origins, tools, {})
-            job.threads.run(lambda: _write_report(job.out, history, endings, tools, run))
+            job.threads.run(lambda: _write_report(job.out, history, endings, tools, run, judgement=judgement))
     names = _to_upload(driver, endings)
-    names.append(run_json.REPORT_NAME)
+    names += [*(name for name in run_json.OF_CHECKS if (job.out / name).exists()), run_json.REPORT_NAME]
     uploading = upload.Upload(pipeline, destination, names) if destination else None
     if uploading:
         if UpdateOptions in pipeline.chosen:
@@ -59,11 +68,25 @@ def close_out(
             f"Nothing {'else ' if destination else ''}to do: {job.out} is complete. "
             "--restart would discard the results of all that this call names, and make them again."
         )
+        for line in flag_lines(judgement.checks if judgement else {}, job.out):
+            job.progress.say(line)
     else:
         run = _write_run_json(job, options, origins, tools, endings)
         job.progress.say(summarise(run, job.out))
     if uploading:
         job.threads.run(lambda: _mark_complete(driver, uploading))
+    if checking and judgement and not driver.failures:
+        checking.enforce(judgement)
+
+
+def _judge(driver: Driver, checking: Checking, endings: Endings) -> Judgement | None:
+    """What a sheet says of a sample is noted, for later calls that do not name it."""
+    noted = driver.results(_SHEETS)["sheet"]
+    judgement = driver.job.threads.run(lambda: checking.judge(endings, noted))
+    for name, declared in checking.declared.items() if judgement and judgement.is_measured else ():
+        if Declared(*noted.get(name, ())) != declared:
+            driver.checkpoint.record(Key(_SHEETS, "sheet", name), list(declared))
+    return judgement
 
 
 def report_failure(out: Path, error: MpiseqError, history: History, endings: Endings | None = None) -> None:
@@ -84,6 +107,7 @@ def _write_report(
     tools: Mapping[str, str],
     run: Mapping[str, Any],
     error: MpiseqError | None = None,
+    judgement: Judgement | None = None,
 ) -> None:
     from mpiseq.report import page  # Only the root pays for importing Jinja2.
 
@@ -95,6 +119,7 @@ def _write_report(
         history.launches,
         error,
         bottleneck.find(run),
+        judgement.identities if judgement else None,
     )
     publish(out / run_json.REPORT_NAME, page.render(report))
 
@@ -108,7 +133,7 @@ def _write_run_json(
 ) -> dict[str, Any]:
     job.note_serial_time("end")
     run = run_json.describe_run(job, options, origins, tools, endings)
-    publish(job.out / run_json.FILE_NAME, json.dumps(run, indent=1, default=str).encode() + b"\n")
+    run_json.write(job.out, run)
     return run
 
 

@@ -82,6 +82,8 @@ def _new_manifest(samples: Sequence[Sample], options: SplitOptions) -> Manifest:
             dict(lane.read_group.fields),
             lane.paired,
             list(map(str, lane.files)),
+            patient=sample.patient,
+            is_control=sample.is_control,
         )
         for sample in samples
         for lane in sample.lanes

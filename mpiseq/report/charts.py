@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from mpiseq.report import units
+from mpiseq.tools.qc.coverage import GC_STEP
 
 HEIGHT = 150
 NARROW, WIDE = 420, 930
@@ -50,10 +51,12 @@ def round_values(limit: float, most: int, least_step: float = 0) -> list[float]:
     return [step * number for number in range(max(1, math.ceil(limit / step)) + 1)]
 
 
-def sample_charts(plots: Mapping[str, Any]) -> list[Chart]:
+def sample_charts(plots: Mapping[str, Any], gc_bias: Mapping[str, Any] | None = None) -> list[Chart]:
     """Those for which the sample has data."""
     charts = [
         _depth(plots["depth"]),
+        _breadth(**plots["breadth"]) if "breadth" in plots else None,
+        _gc_bias(gc_bias) if gc_bias else None,
         _inserts(**plots["inserts"]),
         _qualities(*plots["qualities"]),
         _substitutions(plots["substitutions"]),
@@ -103,6 +106,39 @@ def _contig_names(contigs: Sequence[tuple[str, float, float]]) -> list[Tick]:
             ticks.append(Tick(round(middle, 1), text))
             free_from = middle + half + 2
     return ticks
+
+
+def _breadth(step: int, shares: Sequence[float]) -> Chart | None:
+    if not any(shares[1:]):
+        return None
+    scale, bin_width = _Scale(1), NARROW / len(shares)
+    return Chart(
+        "Bases by depth",
+        "Overlapping mates count once, and duplicates not at all.",
+        "Depth",
+        "Bases with at least that",
+        bin_width,
+        [Shape("main", scale.area(shares, len(shares)))],
+        _x_ticks(len(shares) * step, bin_width / step, units.count),
+        scale.ticks(lambda share: f"{100 * share:g}%"),
+    )
+
+
+def _gc_bias(bias: Mapping[str, Any]) -> Chart | None:
+    depths = [bias["relative_depth"].get(str(percent), 0) for percent in range(0, 100, GC_STEP)]
+    if not any(depths):
+        return None
+    scale = _Scale(max(depths))
+    return Chart(
+        "GC bias",
+        f"{bias['at_dropout']:.1%} of the reads are missing at low GC content, and {bias['gc_dropout']:.1%} at high.",
+        "GC content of 100 bp (%)",
+        "Depth over the mean",
+        NARROW / len(depths),
+        [Shape("main", scale.bars(depths))],
+        _x_ticks(100, NARROW / 100, units.count),
+        scale.ticks(lambda depth: f"{depth:g}"),
+    )
 
 
 def _inserts(step: int, pairs: Sequence[int]) -> Chart | None:

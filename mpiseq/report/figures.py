@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from mpiseq.report import units
+from mpiseq.tools.qc.coverage import THRESHOLDS
 
 Summary = Mapping[str, Any]
 
@@ -16,8 +17,12 @@ class Figure(NamedTuple):
     whole: str | None = None
     """Paths into the summary. With a whole, the figure is the part divided by it."""
     is_column: bool = True
+    unless: str = ""
+    """A key of the summary, with which the figure does not apply."""
 
     def value(self, summary: Summary) -> float | None:
+        if self.unless in summary:
+            return None
         part = _find(summary, self.part)
         if part is None or self.whole is None:
             return part
@@ -31,11 +36,51 @@ OF_READS = (
     Figure("Mapped", "Of all reads.", units.percent, "counts.mapped", "counts.reads"),
     Figure("Duplicates", "Of mapped reads, by Picard's definition.", units.percent, "duplicates.fraction"),
     Figure("Insert size", "The median, in bp, of pairs on one contig.", units.count, "median_insert_size"),
-    Figure("Coverage", "Mean depth over the whole reference, without duplicates.", units.depth, "coverage"),
+    Figure(
+        "Coverage",
+        "Mean depth as mosdepth counts it, on the targets if there are any.",
+        units.depth,
+        "depth.mean",
+    ),
+    *(
+        Figure(
+            f"At {n}\N{MULTIPLICATION SIGN}",
+            f"Bases with a depth of {n} or more.",
+            units.percent,
+            f"depth.at_least.{n}",
+            is_column=n == 20,
+        )
+        for n in THRESHOLDS
+    ),
+    Figure(
+        "Uniformity",
+        "Bases above a fifth of the mean depth.",
+        units.percent,
+        "depth.uniformity",
+        is_column=False,
+    ),
+    Figure("Callable", "Bases in the callable BED.", units.bases, "depth.callable_bases", is_column=False),
+    Figure(
+        "Dropped targets", "Those with a mean below --callable-depth.", units.count, "depth.targets.dropped"
+    ),
+    Figure(
+        "Read coverage",
+        "Mean depth, with overlapping mates counted twice.",
+        units.depth,
+        "coverage",
+        unless="depth",
+    ),
     Figure("On target", "Mapped reads that overlap a target.", units.percent, "targets.on_target_rate"),
     Figure(
-        "Target coverage", "Mean depth on the targets, without duplicates.", units.depth, "targets.coverage"
+        "Read coverage on target", "The same on the targets.", units.depth, "targets.coverage", unless="depth"
     ),
+    Figure(
+        "Contamination",
+        "Estimated share of reads from somebody else.",
+        units.percent,
+        "contamination.fraction",
+    ),
+    Figure("Adapters", "Reads that run into a common adapter.", units.percent, "adapters", is_column=False),
     Figure("Q30", "Bases of quality 30 or more, as they came.", units.percent, "qualities.before.q30"),
     Figure(
         "Q30 in the output",
@@ -85,6 +130,15 @@ OF_COHORTS = (
     Figure(
         "No call", "Of the genotypes on passing lines.", units.percent, "counts.missing", "counts.genotypes"
     ),
+)
+OF_LANES = (
+    Figure("Reads", "Each mate counts as one.", units.count, "reads"),
+    Figure("Yield", "Bases in all reads.", units.bases, "bases"),
+    Figure("Q30", "Bases of quality 30 or more, as they came.", units.percent, "q30"),
+    Figure("Mapped", "Of its reads.", units.percent, "mapped"),
+    Figure("Error rate", "Edits per aligned base, real variants included.", units.percent, "error_rate"),
+    Figure("Duplicates", "Of its mapped reads.", units.percent, "duplicates"),
+    Figure("Adapters", "Reads that run into a common adapter.", units.percent, "adapters"),
 )
 OF_FILES = (Figure("Size", "Of the output.", units.size, "bytes"),)
 

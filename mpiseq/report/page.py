@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import shlex
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,8 +15,10 @@ import jinja2
 from mpiseq.engine.monitoring.history import Launch
 from mpiseq.engine.tasks import Endings
 from mpiseq.errors import MpiseqError, Stopped
-from mpiseq.report import charts, figures, timeline, units
+from mpiseq.report import charts, figures, kinship_plot, timeline, units
 from mpiseq.report.bottleneck import Bottleneck
+from mpiseq.report.checks.identity import Identities
+from mpiseq.report.checks.verdicts import Check, Verdict, flags, overall
 from mpiseq.report.run_json import COHORT, PLOTS, without_cohort
 
 MOST_SAMPLES = 1000
@@ -45,7 +48,25 @@ class Sample(NamedTuple):
 
     @property
     def charts(self) -> list[charts.Chart] | None:
-        return charts.sample_charts(self.summary[PLOTS]) if PLOTS in self.summary else None
+        gc_bias = self.summary.get("depth", {}).get("gc_bias")
+        return charts.sample_charts(self.summary[PLOTS], gc_bias) if PLOTS in self.summary else None
+
+    @property
+    def checks(self) -> Mapping[str, Check]:
+        return dict(self.summary.get("checks", {}))
+
+    @property
+    def verdict(self) -> Verdict:
+        return overall(self.checks)
+
+    @property
+    def flags(self) -> Mapping[str, Check]:
+        return flags(self.checks)
+
+    @property
+    def trouble(self) -> int:
+        """For sorting. One check that fails outweighs all that warn."""
+        return sum(1 if one["verdict"] == "warn" else 100 for one in self.flags.values())
 
 
 @dataclass(frozen=True)
@@ -57,13 +78,17 @@ class Report:
     error: MpiseqError | None = None
     """What ended the job early."""
     bottleneck: Bottleneck | None = None
+    identities: Identities | None = None
 
 
 def render(report: Report) -> bytes:
     outcomes, cohort = without_cohort(report.outcomes)
     samples = [Sample.of(name, outcome) for name, outcome in outcomes.items() if outcome is not None]
     failed = [sample for sample in samples if sample.error is not None]
-    shown = [*failed, *(sample for sample in samples if sample.error is None)][:MOST_SAMPLES]
+    finished = sorted(
+        (sample for sample in samples if sample.error is None), key=lambda sample: -sample.trouble
+    )
+    shown = [*failed, *finished][:MOST_SAMPLES]
     summaries = [sample.summary for sample in samples]
     kind, title, wanted = _BY_COMMAND.get(report.command[0], _OF_CALLS)
     script = (_TEMPLATES / "sorting.js").read_text("utf-8")
@@ -79,6 +104,9 @@ def render(report: Report) -> bytes:
             is_stopped=isinstance(report.error, Stopped),
             failed=len(failed),
             samples=shown,
+            verdicts=Counter(sample.verdict for sample in finished if sample.checks),
+            kinship=report.identities and kinship_plot.lay_out(report.identities),
+            lane_figures=figures.OF_LANES,
             cohort=cohort and Sample.of(COHORT, cohort),
             cohort_figures=figures.OF_COHORTS,
             figures=figures.known(list(wanted), summaries),

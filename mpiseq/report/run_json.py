@@ -16,9 +16,17 @@ from mpiseq.engine.job import Job
 from mpiseq.engine.tasks import Endings
 from mpiseq.storage.urls import redact
 from mpiseq.system import launch
+from mpiseq.system.files import publish
 
 FILE_NAME = "run.json"
 REPORT_NAME = "report.html"
+CHECKS_NAME = "qc.checks.tsv"
+KINSHIP_NAME = "qc.kinship.tsv"
+FINGERPRINTS_NAME = "qc.fingerprints.jsonl.gz"
+MULTIQC_NAME = "qc.checks_mqc.json"
+OF_CHECKS = (CHECKS_NAME, KINSHIP_NAME, FINGERPRINTS_NAME, MULTIQC_NAME)
+CLOSING_NAMES = (FILE_NAME, REPORT_NAME, *OF_CHECKS)
+"""The files that a job writes as it ends."""
 VERSION = 1
 PLOTS = "plots"
 """The part of a sample's summary that only the report shows."""
@@ -93,8 +101,16 @@ def versions(tools: Mapping[str, str]) -> dict[str, str]:
 
 def withdraw(out: Path) -> None:
     """Remove what tells of an earlier end of the job."""
-    for name in (FILE_NAME, REPORT_NAME):
+    for name in CLOSING_NAMES:
         (out / name).unlink(missing_ok=True)
+
+
+def write(out: Path, run: Mapping[str, Any]) -> None:
+    publish(out / FILE_NAME, json.dumps(run, indent=1, default=str).encode() + b"\n")
+
+
+def is_of_reads(ending: Mapping[str, Any]) -> bool:
+    return "read_groups" in ending["summary"]
 
 
 def read(out: Path) -> dict[str, Any]:

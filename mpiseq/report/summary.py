@@ -5,12 +5,15 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from mpiseq.report.run_json import COHORT, REPORT_NAME
+from mpiseq.report.checks.verdicts import VERDICTS, Check, flags
+from mpiseq.report.run_json import CHECKS_NAME, COHORT, REPORT_NAME
 
 INDEX_SUFFIXES = (".bai", ".crai", ".csi", ".tbi")
 
 _FILES_LISTED = 4
 _TAXA_LISTED = 3
+_FLAGS_LISTED = 20
+_FOR_MULTIQC = (".stats.txt", ".summary.txt", ".dist.txt")
 
 
 def closing_summary(run: Mapping[str, Any], out: Path) -> str:
@@ -22,7 +25,18 @@ def closing_summary(run: Mapping[str, Any], out: Path) -> str:
     for name, (*rows,) in parts.items():
         width = max(10, *(len(label) for label, _ in rows))
         lines += [name, *(f"  {label:<{width}} {text}" for label, text in rows)]
-    return "\n".join([*lines, _took(run, out)])
+    checks = {name: sample["checks"] for name, sample in run["samples"].items() if "checks" in sample}
+    return "\n".join([*lines, *flag_lines(checks, out), _took(run, out)])
+
+
+def flag_lines(checks: Mapping[str, Mapping[str, Check]], out: Path) -> list[str]:
+    """They come last, where the eye is."""
+    raised = [(sample, *flag) for sample, own in checks.items() for flag in flags(own).items()]
+    raised.sort(key=lambda flag: flag[2]["verdict"] != "fail")
+    lines = [f"{one['verdict'].upper()} {sample}, {name}: {one['advice']}" for sample, name, one in raised]
+    if more := len(lines[_FLAGS_LISTED:]):
+        lines[_FLAGS_LISTED:] = [f"{more:,} more flags are in {out / CHECKS_NAME}."]
+    return lines
 
 
 def files_summary(run: Mapping[str, Any], out: Path) -> str:
@@ -45,7 +59,8 @@ def _rows(sample: Mapping[str, Any], out: Path) -> Iterator[tuple[str, str]]:
 
 
 def _files(names: Sequence[str], out: Path) -> str:
-    files = [name for name in names if not name.endswith((*INDEX_SUFFIXES, ".stats.txt"))]
+    files = [name for name in names if not name.endswith((*INDEX_SUFFIXES, *_FOR_MULTIQC))]
+    files.sort(key=lambda name: name.endswith((".bed.gz", ".targets.tsv")))
     more = f", and {len(files) - _FILES_LISTED:,} more" if len(files) > _FILES_LISTED else ""
     return ", ".join(str(out / name) for name in files[:_FILES_LISTED]) + more
 
@@ -104,9 +119,18 @@ def _read_rows(sample: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             "optical unknown, as the names give no place" if pairs is None else f"{pairs:,} optical pairs"
         )
         yield "duplicates", f"{duplicates['reads']:,} ({duplicates['fraction']:.2%}); {optical}"
+    depth = sample.get("depth")
     if targets := sample.get("targets"):
-        yield "targets", f"{targets['on_target_rate']:.2%} of mapped reads, {targets['coverage']:,.1f}x"
+        mean = depth["mean"] if depth else targets["coverage"]
+        yield "targets", f"{targets['on_target_rate']:.2%} of mapped reads, {mean:,.1f}x"
+    elif depth:
+        yield "coverage", f"{depth['mean']:,.1f}x; {depth['at_least']['20']:.1%} of the reference at 20x"
     if variants := sample.get("variants"):
         yield "variants", f"{variants['snps']:,} SNPs, {variants['indels']:,} indels"
         if variants["capped_reads"]:
             yield "depth cap", f"{variants['capped_reads']:,} reads were left out of calling; see --max-depth"
+    if checks := sample.get("checks"):
+        by_verdict = {
+            v: [name for name, one in checks.items() if one["verdict"] == v] for v in reversed(VERDICTS)
+        }
+        yield "checks", "; ".join(f"{v}: {', '.join(names)}" for v, names in by_verdict.items() if names)

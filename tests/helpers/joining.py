@@ -8,8 +8,9 @@ import pysam
 from mpiseq.formats.contigs import Contig
 from mpiseq.formats.fasta.reference import Reference
 from mpiseq.formats.vcf import gvcf
+from mpiseq.tools.inheritance import Chromosome, Inheritance
 from mpiseq.tools.joint.axis import Axis
-from mpiseq.tools.joint.families import Chromosome, Families, Inheritance
+from mpiseq.tools.joint.families import Families
 from mpiseq.tools.joint.joining import JoinedRegion
 from mpiseq.tools.joint.slices import Slicer
 

@@ -14,10 +14,18 @@ from mpiseq.errors import UsageError
 from mpiseq.pipelines.joint.pipeline import cohort_after
 from mpiseq.pipelines.reads.pipeline import INPUT_OPTIONS, SORTED, UNSORTED, run_stages
 from mpiseq.pipelines.updating import UpdateOptions
+from mpiseq.report.checks.limits import CheckOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_options(parser, OutOptions, *INPUT_OPTIONS, *kinds_of_options([*SORTED, *UNSORTED]))
+    add_options(
+        parser,
+        OutOptions,
+        *INPUT_OPTIONS,
+        *kinds_of_options([*SORTED, *UNSORTED]),
+        CheckOptions,
+        without=["--ped"],
+    )
     jobs.add_job_arguments(parser)
     add_options(parser, UpdateOptions)
 

@@ -16,11 +16,12 @@ from mpiseq.pipelines.reads.reference import ReferenceOptions
 from mpiseq.pipelines.reads.scope import ScopeOptions
 from mpiseq.pipelines.transfer import ResultOptions
 from mpiseq.pipelines.updating import UpdateOptions
+from mpiseq.report.checks.limits import CheckOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs = ReferenceOptions, ResultOptions, AlignmentOptions
-    add_options(parser, OutOptions, *inputs, *kinds_of_options(CALLING), ScopeOptions)
+    add_options(parser, OutOptions, *inputs, *kinds_of_options(CALLING), ScopeOptions, CheckOptions)
     cohort.add_arguments(parser)
     jobs.add_job_arguments(parser)
     add_options(parser, UpdateOptions)

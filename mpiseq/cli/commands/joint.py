@@ -13,10 +13,11 @@ from mpiseq.pipelines.joint.pipeline import run_joint
 from mpiseq.pipelines.reads.reference import ReferenceOptions
 from mpiseq.pipelines.transfer import ResultOptions
 from mpiseq.pipelines.updating import UpdateOptions
+from mpiseq.report.checks.limits import CheckOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_options(parser, GvcfOptions, OutOptions, ReferenceOptions, ResultOptions, CohortOptions)
+    add_options(parser, GvcfOptions, OutOptions, ReferenceOptions, ResultOptions, CohortOptions, CheckOptions)
     jobs.add_job_arguments(parser)
     add_options(parser, UpdateOptions)
 

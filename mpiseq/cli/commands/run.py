@@ -14,10 +14,11 @@ from mpiseq.pipelines.joint.pipeline import cohort_after
 from mpiseq.pipelines.reads.pipeline import GERMLINE, INPUT_OPTIONS, run_stages
 from mpiseq.pipelines.reads.scope import ScopeOptions
 from mpiseq.pipelines.updating import UpdateOptions
+from mpiseq.report.checks.limits import CheckOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    kinds = [*INPUT_OPTIONS, *kinds_of_options(GERMLINE), ScopeOptions]
+    kinds = [*INPUT_OPTIONS, *kinds_of_options(GERMLINE), ScopeOptions, CheckOptions]
     add_options(parser, OutOptions, *kinds, without=["--sam", "--unsorted", "--drop-unmapped"])
     parser.add_argument(
         "--dry-run", action="store_true", help="only print the samples, index, memory, disk and modelled time"

@@ -52,7 +52,7 @@ class Key:
             return value
         if self.action.metavar == "'...'":
             return [shlex.join(map(_text, value))]
-        if str(self.action.metavar).endswith(",..."):
+        if "," in str(self.action.metavar):
             return [",".join(map(_text, value))]
         raise ValueError("expected one value, not a list")
 

@@ -2,7 +2,7 @@
 # The accessors check nothing: Records.parse has checked every length, tags included.
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.string cimport memcpy, strlen
+from libc.string cimport memcpy, strcmp, strlen
 
 
 cdef packed struct Record:
@@ -173,3 +173,20 @@ cdef inline uint8_t* find_tag(const Record* record, const char* name) noexcept n
             return tag
         tag = next_tag(tag)
     return NULL
+
+
+cdef inline Py_ssize_t find_read_group(const Record* record, const uint8_t[:, ::1] ids) noexcept nogil:
+    """The row of the record's RG tag among these sorted C strings, or -1."""
+    cdef uint8_t* tag = find_tag(record, b"RG")
+    cdef Py_ssize_t low = 0, high = ids.shape[0], middle
+    cdef int order
+    while tag != NULL and tag[2] == b"Z" and low < high:
+        middle = (low + high) // 2
+        order = strcmp(<char*>tag + 3, <char*>&ids[middle, 0])
+        if order == 0:
+            return middle
+        if order < 0:
+            high = middle
+        else:
+            low = middle + 1
+    return -1

@@ -33,6 +33,8 @@ def check_start(sample: Sample, chunk_bases: int, quality_offset: int | None) ->
 
 def warnings_of_empty_lanes(sample: Sample, empty: Sequence[Lane]) -> list[str]:
     """Raises InputError if the sample has no other lane."""
+    if sample.is_control:
+        return []
     if len(empty) == len(sample.lanes):
         others = f", and nor does any other lane of {sample.name}" if len(empty) > 1 else ""
         raise InputError(f"{empty[0].files[0]} holds no reads{others}.")

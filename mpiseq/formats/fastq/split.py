@@ -41,6 +41,8 @@ class SplitLane:
     chunks: int = 0
     """How many are ready, from the first and without a gap."""
     reads: int = 0
+    patient: str | None = None
+    is_control: bool = False
 
 
 @dataclass
@@ -63,7 +65,9 @@ class Manifest:
     def samples(self, folder: Location) -> list[Sample]:
         samples: dict[str, Sample] = {}
         for lane in self.lanes:
-            sample = samples.get(lane.sample) or Sample(lane.sample, (), lane.sex, lane.is_tumour)
+            sample = samples.get(lane.sample) or Sample(
+                lane.sample, (), lane.sex, lane.is_tumour, lane.patient, lane.is_control
+            )
             added = Lane(ReadGroup.of(**lane.read_group), (folder,), interleaved=lane.paired)
             samples[lane.sample] = replace(sample, lanes=(*sample.lanes, added))
         return list(samples.values())

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from mpiseq.errors import InputError
 from mpiseq.formats.sheet.rows import Columns, Row, find_header, read_rows
-from mpiseq.formats.sheet.sample_sheet import SEXES, STATUSES
+from mpiseq.formats.sheet.sample_sheet import ANSWERS, CONTROL, SEXES, STATUSES
 from mpiseq.formats.sheet.samples import FileStems
 from mpiseq.formats.text import read_lines
 from mpiseq.storage.urls import Location, Url
 
 _INDEXES = ("bai", "crai")
 # A project's sheet may name its reads too.
-_OTHERS = ("sex", "status", *_INDEXES, "fastq_1", "fastq_2")
+_OTHERS = ("patient", "sex", "status", CONTROL, *_INDEXES, "fastq_1", "fastq_2")
 _FILE_NAME = re.compile(r".+\.(bam|cram)", re.IGNORECASE)
 _KINDS = (
     Columns("sample", "bam", "cram", _OTHERS, _FILE_NAME),
@@ -30,6 +30,8 @@ class AlignedSample:
     """By default, the one beside the file."""
     sex: str | None = None
     is_tumour: bool = False
+    patient: str | None = None
+    is_control: bool = False
 
 
 def read_alignment_sheet(path: Path, origin: Url | None = None) -> list[AlignedSample]:
@@ -61,7 +63,12 @@ def _sample(row: Row, columns: Columns, origin: Url | None) -> AlignedSample:
             f"it has both a {column} and a {other}. Keep the {column}, which may be of either format."
         )
     index = next((row.location(name, origin) for name in _INDEXES if name in row.cells), None)
-    is_tumour = row.choice("status", STATUSES) == "tumour"
     return AlignedSample(
-        row.location(column, origin), row.cells["sample"], index, row.choice("sex", SEXES), is_tumour
+        row.location(column, origin),
+        row.cells["sample"],
+        index,
+        row.choice("sex", SEXES),
+        is_tumour=row.choice("status", STATUSES) == "tumour",
+        patient=row.cells.get("patient"),
+        is_control=row.choice(CONTROL, ANSWERS) == "yes",
     )

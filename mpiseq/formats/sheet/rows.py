@@ -129,7 +129,7 @@ def _plain(title: str) -> str:
 
 def _normal(column: str, cell: str) -> str:
     """Names that look alike are alike, however their accents are encoded."""
-    if column == "status":
+    if column in ("status", "negative_control"):
         return cell.removesuffix(".0")  # As pandas writes a column that has gaps.
     return unicodedata.normalize("NFC", cell)
 

@@ -13,11 +13,25 @@ from mpiseq.formats.sheet.samples import FileStems, Lane, Listener, ReadGroup, S
 from mpiseq.formats.text import read_lines
 from mpiseq.storage.urls import Location, Url
 
+CONTROL = "negative_control"
 _COLUMNS = Columns(
-    "sample", "fastq_1", "fastq_2", ("patient", "lane", "sex", "status", "library", "id", "platform_unit")
+    "sample",
+    "fastq_1",
+    "fastq_2",
+    ("patient", "lane", "sex", "status", CONTROL, "library", "id", "platform_unit"),
 )
 SEXES = {"XX": "XX", "XY": "XY", "female": "XX", "male": "XY", "F": "XX", "M": "XY", "NA": None}
 STATUSES = {"0": "normal", "1": "tumour", "normal": "normal", "tumour": "tumour", "tumor": "tumour"}
+ANSWERS = {
+    "yes": "yes",
+    "no": "no",
+    "y": "yes",
+    "n": "no",
+    "true": "yes",
+    "false": "no",
+    "1": "yes",
+    "0": "no",
+}
 
 
 @dataclass
@@ -34,6 +48,7 @@ class _Draft:
         self._agree(row, "patient", row.cells.get("patient"))
         self._agree(row, "sex", row.choice("sex", SEXES))
         self._agree(row, "status", row.choice("status", STATUSES))
+        self._agree(row, CONTROL, row.choice(CONTROL, ANSWERS))
         lane = row.cells.get("lane", str(len(self.lanes) + 1))
         if "id" not in row.cells:
             self._claim(row, "lane", lane)
@@ -45,8 +60,9 @@ class _Draft:
         self.lanes.append(Lane(ReadGroup.for_sample(self.name, ID=identifier, LB=library, PU=unit), files))
 
     def finish(self) -> Sample:
-        is_tumour = self.traits.get("status") == "tumour"
-        return Sample(self.name, tuple(self.lanes), self.traits.get("sex"), is_tumour)
+        sex, status, patient, control = map(self.traits.get, ("sex", "status", "patient", CONTROL))
+        patient = None if patient == "NA" else patient  # As R writes an empty cell.
+        return Sample(self.name, tuple(self.lanes), sex, status == "tumour", patient, control == "yes")
 
     def _agree(self, row: Row, column: str, value: str | None) -> None:
         if value is None:

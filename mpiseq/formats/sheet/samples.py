@@ -96,6 +96,9 @@ class Sample:
     sex: str | None = None
     """XX or XY, if known."""
     is_tumour: bool = False
+    patient: str | None = None
+    is_control: bool = False
+    """A negative one, which may be empty."""
 
     def __post_init__(self) -> None:
         name = self.name

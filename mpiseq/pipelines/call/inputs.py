@@ -1,7 +1,7 @@
 """The options that name the files to call, and the samples that they come to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from mpiseq.engine.job import Job
@@ -66,9 +66,14 @@ def open_files(job: Job, options: AlignmentOptions, contigs: Sequence[Contig]) -
         refuse_copies(sources)
         _refuse_shared_names(sources)
         return {
-            replace(merged_sample([source]), sex=one.sex, is_tumour=one.is_tumour): IndexedFile.of(
-                source, index
-            )
+            Sample(
+                source.sample,
+                merged_sample([source]).lanes,
+                one.sex,
+                one.is_tumour,
+                one.patient,
+                one.is_control,
+            ): IndexedFile.of(source, index)
             for one, source, index in zip(listed, sources, indexes, strict=True)
         }
 

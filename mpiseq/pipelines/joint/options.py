@@ -1,10 +1,8 @@
 """The options of a cohort."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
-from mpiseq.errors import UsageError
-from mpiseq.options import Chosen, Heading, Options, option, values
+from mpiseq.options import Heading, Options, option, values
 from mpiseq.storage.urls import Location
 
 _COHORT = Heading("cohort")
@@ -29,19 +27,12 @@ class JointOptions(Options):
         help="genotype the samples together, into cohort.vcf.gz; implies --gvcf, and by default --caller haplotype",
     )
 
-    def check(self, chosen: Chosen) -> None:
-        if chosen[CohortOptions].ped and not self.joint:
-            raise UsageError("--ped needs --joint.")
-
 
 @dataclass(frozen=True)
 class CohortOptions(Options):
     """The stages compare what these come to."""
 
     heading, section = _COHORT, "cohort"
-    ped: Path | None = option(
-        "--ped FILE", input_file=True, help="a pedigree: adds Mendelian errors and a de novo score"
-    )
     region_size: int | None = option(
         "--region-size BP", type=values.bases, help="at most (default: by the gVCFs' number and size)"
     )

@@ -13,6 +13,7 @@ from mpiseq.errors import InputError
 from mpiseq.formats.vcf.gvcf import expand_lists
 from mpiseq.options import Chosen
 from mpiseq.pipelines import closing, resume, transfer
+from mpiseq.pipelines.checking import Checking
 from mpiseq.pipelines.joint.genotype import Genotype, facts_of_families
 from mpiseq.pipelines.joint.options import GvcfOptions, JointOptions
 from mpiseq.pipelines.joint.shared import GROUP, CohortPipeline, find_families
@@ -31,18 +32,19 @@ STAGES: Stages = [SliceFiles, Genotype, Gather]
 _NAMES = [GROUP + suffix for suffix in Genotype.suffixes]
 
 
-def run_joint(chosen: Chosen, driver: Driver) -> None:
+def run_joint(given: Chosen, driver: Driver) -> None:
     job = driver.job
-    transfer.check_writable(job, chosen[ResultOptions].results)
+    transfer.check_writable(job, given[ResultOptions].results)
     job.on_root(lambda: refuse_namesake(job.out, driver.checkpoint, [], joins=True))
-    locations = job.on_root(lambda: expand_lists(chosen[GvcfOptions].gvcfs))
-    chosen = fetch_inputs(job, chosen)
+    locations = job.on_root(lambda: expand_lists(given[GvcfOptions].gvcfs))
+    chosen = fetch_inputs(job, given)
     pipeline = CohortPipeline(job, chosen, STAGES, prepare_reference(job, chosen), locations)
     local = [location for location in locations if isinstance(location, Path)]
+    checking = Checking(pipeline, given, pipeline.prepared.digest, {})
     resume.open_out(driver, pipeline, [GROUP], lambda _: _NAMES, local)
     keep_others_in_report(driver)
     _join(driver, pipeline)
-    closing.close_out(driver, pipeline, chosen.described(), {})
+    closing.close_out(driver, pipeline, chosen.described(), {}, checking=checking)
 
 
 def refuse_namesake(out: Path, ledger: Ledger | None, samples: Sequence[str], joins: bool) -> None:
@@ -66,15 +68,22 @@ def _join(driver: Driver, pipeline: CohortPipeline) -> None:
 
 def cohort_after(driver: Driver, calling: RegionPipeline) -> resume.Sequel:
     """For --joint. The pedigree is checked now, before any sample is begun."""
-    job, samples, joins = driver.job, list(calling.samples), calling.chosen[JointOptions].joint
-    job.on_root(lambda: refuse_namesake(job.out, driver.checkpoint, samples, joins))
+    job, joins = driver.job, calling.chosen[JointOptions].joint
+    job.on_root(lambda: refuse_namesake(job.out, driver.checkpoint, list(calling.samples), joins))
     if not joins:
         return resume.Sequel(make=partial(_warn_if_left_behind, driver))
     job.on_root(lambda: _mind_lost_members(driver, calling))
+    samples = _members(calling)
     families = find_families(job, calling.chosen, samples)
     facts = {SliceFiles.name: facts_of_members(samples), Genotype.name: facts_of_families(families)}
     bases = {stage: Basis(settings, {}, {}) for stage, settings in facts.items()}
     return resume.Sequel(partial(_join_outputs, driver, calling), {GROUP: _NAMES}, bases)
+
+
+def _members(calling: RegionPipeline) -> list[str]:
+    if not (members := [name for name, sample in calling.samples.items() if not sample.is_control]):
+        raise InputError("--joint has nobody to genotype: every sample is a negative control.")
+    return members
 
 
 def _mind_lost_members(driver: Driver, calling: RegionPipeline) -> None:
@@ -93,7 +102,7 @@ def _mind_lost_members(driver: Driver, calling: RegionPipeline) -> None:
 
 
 def _join_outputs(driver: Driver, calling: RegionPipeline) -> None:
-    job, samples = driver.job, list(calling.samples)
+    job, samples = driver.job, _members(calling)
     if failed := job.world.broadcast(lambda: list(driver.failures)):
         job.progress.warn(f"the cohort is not joined, since it would lack {listed(failed)}.")
         return

@@ -9,15 +9,17 @@ from mpiseq.options import Chosen
 from mpiseq.pipelines.joint.options import CohortOptions
 from mpiseq.reference import PreparedReference
 from mpiseq.report import run_json
+from mpiseq.report.checks.limits import CheckOptions
 from mpiseq.storage.urls import Location
+from mpiseq.tools.inheritance import Inheritance
 from mpiseq.tools.joint.axis import Axis, region_length
-from mpiseq.tools.joint.families import Families, Inheritance
+from mpiseq.tools.joint.families import Families
 
 GROUP = run_json.COHORT
 
 
 def find_families(job: Job, chosen: Chosen, samples: Sequence[str]) -> Families:
-    return job.on_root(lambda: Families(chosen[CohortOptions].ped, samples))
+    return job.on_root(lambda: Families(chosen[CheckOptions].ped, samples))
 
 
 class CohortPipeline(Pipeline):

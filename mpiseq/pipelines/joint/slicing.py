@@ -12,7 +12,7 @@ from mpiseq.options import Settings, json_digest
 from mpiseq.pipelines.joint.shared import GROUP, CohortPipeline
 from mpiseq.storage import remote
 from mpiseq.system import traffic
-from mpiseq.tools.joint.families import Chromosome
+from mpiseq.tools.inheritance import Chromosome
 from mpiseq.tools.joint.slices import Slice, Slicer
 
 _TWO_EDGES = struct.Struct("2q")

@@ -10,7 +10,7 @@ from mpiseq.arrays import I64
 from mpiseq.engine.stage import Results
 from mpiseq.pipelines.reads.chunks import StoredChunk, own_chunks, stored_chunks
 from mpiseq.pipelines.reads.shared import ReadsPipeline, RegionPipeline
-from mpiseq.pipelines.reads.steps import RegionStep
+from mpiseq.pipelines.reads.steps import RegionStep, RegionTool
 from mpiseq.tools.regions import Padding, Region, plan_regions
 
 
@@ -59,14 +59,16 @@ def _over_bins(
 
 
 def _padding_of(pipeline: RegionPipeline) -> Callable[[int], int]:
-    """That of all steps on regions, end to end, for the longest span of a record."""
+    """For the longest span of a record. The steps work one after another, and then the tools side by side."""
+    steps = [step for step in pipeline.parts if isinstance(step, RegionStep) and step.is_used]
+    tools = [step for step in steps if isinstance(step, RegionTool)]
 
     def padding(longest_span: int) -> int:
         total = 0
-        for step in pipeline.parts:
-            if isinstance(step, RegionStep) and step.is_used:
+        for step in steps:
+            if step not in tools:
                 total += step.padding(longest_span)
                 longest_span = step.longest_span_after(longest_span)
-        return total
+        return total + max(tool.padding(longest_span) for tool in tools)
 
     return padding

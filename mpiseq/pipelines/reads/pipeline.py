@@ -10,8 +10,10 @@ from mpiseq.engine.gather import Gather
 from mpiseq.engine.job import Job
 from mpiseq.engine.stage import Stage, Stages, kinds_of_options, kinds_of_parts
 from mpiseq.engine.tasks import Endings, Finished
+from mpiseq.formats.sheet.samples import Sample
 from mpiseq.options import Chosen, Options
 from mpiseq.pipelines import closing, resume, transfer
+from mpiseq.pipelines.checking import Checking
 from mpiseq.pipelines.reads import room, sizes
 from mpiseq.pipelines.reads.recall import KeepAlignments, Recalls
 from mpiseq.pipelines.reads.reference import ReferenceOptions
@@ -27,6 +29,7 @@ from mpiseq.pipelines.reads.stages.chunking import SaveChunk
 from mpiseq.pipelines.reads.stages.duplicates import DuplicateOptions, MarkDuplicates
 from mpiseq.pipelines.reads.stages.indexed import AddScannedStatistics, CallRegions, ReadRegions
 from mpiseq.pipelines.reads.stages.ingest import Ingest
+from mpiseq.pipelines.reads.stages.inspection import Inspect
 from mpiseq.pipelines.reads.stages.library import LearnLibrary
 from mpiseq.pipelines.reads.stages.realign import Realign
 from mpiseq.pipelines.reads.stages.recalibration import CountErrors, Recalibrate, SumErrors, TableOptions
@@ -48,7 +51,7 @@ GERMLINE: list[type[Stage[Any]]] = [
     MarkDuplicates,
     Sort.with_steps(Realign, CountErrors, LearnLibrary),
     SumErrors,
-    Call.with_steps(Recalibrate, WriteRecords, CallVariants),
+    Call.with_steps(Recalibrate, WriteRecords, CallVariants, Inspect),
     AddStatistics,
     Gather,
 ]
@@ -56,7 +59,7 @@ SORTED: Stages = [
     Align.with_steps(SaveChunk),
     MarkDuplicates,
     Sort,
-    Call.with_steps(WriteRecords),
+    Call.with_steps(WriteRecords, Inspect),
     AddStatistics,
     Gather,
 ]
@@ -64,7 +67,7 @@ UNSORTED: Stages = [Align.with_steps(SavePiece), AddStatistics, Gather.with_step
 CALLING: Stages = [
     Scan,
     ReadRegions.with_steps(LearnLibrary),
-    CallRegions.with_steps(CallVariants),
+    CallRegions.with_steps(CallVariants, Inspect),
     AddScannedStatistics,
     Gather,
 ]
@@ -86,6 +89,7 @@ def run_stages(
     pipeline = ReadsPipeline(job, chosen, stages)
     samples = list(pipeline.samples)
     recalls, sequel = Recalls(pipeline), plan_sequel(driver, pipeline)
+    checking = Checking(pipeline, chosen, pipeline.prepared.digest, pipeline.samples)
     resume.open_out(driver, pipeline, samples, possible_names, find_reuse=recalls.find, sequel=sequel)
     if resume.has_been_updated(driver):  # The first release reported only those that were named.
         keep_others_in_report(driver)
@@ -111,7 +115,7 @@ def run_stages(
         driver.checkpoint.forget(known_sites.GROUP)
     driver.free([known_sites.GROUP] if is_complete else [])
     sequel.make()
-    closing.close_out(driver, pipeline, _described(pipeline), pipeline.tools)
+    closing.close_out(driver, pipeline, _described(pipeline), pipeline.tools, checking=checking)
 
 
 def _finish(driver: Driver, pipeline: ReadsPipeline, unfinished: set[str]) -> None:
@@ -167,7 +171,7 @@ def keep_others_in_report(driver: Driver) -> None:
 
     def is_sample(made: Finished) -> bool:
         is_there = any((driver.job.out / name).exists() for name in made["outputs"])
-        return is_there and "read_groups" in made["summary"]
+        return is_there and run_json.is_of_reads(made)
 
     driver.endings = endings
     if (
@@ -182,6 +186,10 @@ def possible_names(sample: str, stages: Stages = GERMLINE) -> list[str]:
     return [sample + suffix for part in kinds_of_parts(stages) for suffix in part.suffixes]
 
 
+def _as_released(sample: Sample) -> dict[str, Any]:
+    return {name: value for name, value in asdict(sample).items() if name not in ("patient", "is_control")}
+
+
 def _described(pipeline: ReadsPipeline) -> dict[str, Any]:
     chosen, reads = pipeline.chosen, pipeline.chosen[ReadOptions]
     found = chosen.described([*kinds_of_options(GERMLINE), ScopeOptions])
@@ -191,5 +199,8 @@ def _described(pipeline: ReadsPipeline) -> dict[str, Any]:
         first, *further = reads.bam
         source = {"path": first, "sample": reads.sample, "keep_duplicate_flags": keeps_flags}
         return {**found, "reads": source | ({"further_paths": further} if further else {})}
-    fastq = {"samples": list(map(asdict, pipeline.samples.values())), "align": asdict(chosen[AlignOptions])}
+    fastq = {
+        "samples": list(map(_as_released, pipeline.samples.values())),
+        "align": asdict(chosen[AlignOptions]),
+    }
     return {**found, "reads": fastq | ({"split": reads.chunks} if reads.chunks else {})}

@@ -12,6 +12,7 @@ from mpiseq.pipelines.reads import chunks, scope
 from mpiseq.pipelines.reads.encodings import RecordOptions
 from mpiseq.pipelines.reads.shared import IndexedPipeline, ReadsPipeline
 from mpiseq.pipelines.reads.sources import ReadOptions
+from mpiseq.pipelines.reads.stages.inspection import FIGURES, Inspect, InspectionOptions
 from mpiseq.pipelines.reads.stages.library import is_hidden_in_output, noted_errors
 from mpiseq.pipelines.reads.stages.recalibration import TableOptions, changes_qualities
 from mpiseq.pipelines.reads.stages.regions import SortOptions
@@ -27,12 +28,20 @@ from mpiseq.tools.ingesting.alignments import inspect_alignments
 KEPT_STAGES = (chunks.STAGE, chunks.STREAM, "pipe")
 """By these, the reads are still compared with those that were aligned."""
 
-_OF_CALLING = {*CallerOptions().settings(), *SortOptions().settings(), CallVariants.VERSION, *scope.FACTS}
-_REMADE_FIGURES = ("coverage", "targets", "variants", "regions", PLOTS)
+_OF_CALLING = {
+    *CallerOptions().settings(),
+    *SortOptions().settings(),
+    *InspectionOptions().settings(),
+    CallVariants.VERSION,
+    *scope.FACTS,
+}
+_REMADE_FIGURES = ("coverage", "targets", "variants", "regions", *FIGURES, PLOTS)
 
 
 def _remade_names(sample: str) -> set[str]:
-    return {sample + suffix for suffix in (*CallVariants.suffixes, *AddStatistics.suffixes)}
+    return {
+        sample + suffix for suffix in (*CallVariants.suffixes, *Inspect.suffixes, *AddStatistics.suffixes)
+    }
 
 
 class Recalls:

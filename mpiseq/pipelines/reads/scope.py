@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,13 @@ import numpy as np
 from mpiseq.errors import InputError, UsageError
 from mpiseq.formats.bam import records as sam
 from mpiseq.formats.bam.records import Records
-from mpiseq.formats.bed import read_bed
+from mpiseq.formats.bed import bed_rows, read_bed
 from mpiseq.formats.contigs import Contig
-from mpiseq.formats.intervals import Intervals
+from mpiseq.formats.intervals import Intervals, spans_of
 from mpiseq.formats.sheet.samples import Sample
 from mpiseq.options import Chosen, Heading, Options, Settings, option, values
 from mpiseq.tools.callers.ploidy import PloidyMap, ploidy_map
+from mpiseq.tools.qc.coverage import Targets
 
 CALLED = "the digest of --targets, --target-padding and --exclude"
 PLOIDIES = "the digest of --ploidy, --ploidy-map and sex"
@@ -54,10 +56,13 @@ class Scope:
     called: Intervals | None
     """The same with padding. None stands for the whole genome."""
     ploidy_by_sex: Mapping[str | None, PloidyMap]
+    rows: Targets | None
+    """The targets one by one, without those that are wholly excluded."""
 
     @classmethod
     def load(cls, options: ScopeOptions, contigs: Sequence[Contig], samples: Sequence[Sample]) -> "Scope":
-        targets = read_bed(options.targets, contigs) if options.targets else None
+        rows = list(bed_rows(options.targets, contigs)) if options.targets else []
+        targets = Intervals(row.interval for row in rows) if rows else None
         called = None if targets is None else targets.padded(options.target_padding, contigs)
         if options.exclude:
             excluded = read_bed(options.exclude, contigs)
@@ -65,11 +70,14 @@ class Scope:
             targets = None if targets is None else targets.subtract(excluded)
             if not called.bases or (targets is not None and not targets.bases):
                 raise InputError(f"{options.exclude} excludes everything that was to be called.")
+            if targets:
+                rows = list(compress(rows, targets.overlapping(spans_of(row.interval for row in rows))))
         sexes = {sample.sex for sample in samples}
         return cls(
             targets,
             called,
             {sex: ploidy_map(contigs, options.ploidy, sex, options.ploidy_map) for sex in sexes},
+            Targets(rows, contigs) if rows else None,
         )
 
     @property

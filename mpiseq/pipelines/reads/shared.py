@@ -26,6 +26,7 @@ from mpiseq.tools.indexed.files import IndexedFile
 from mpiseq.tools.ingesting import merging
 from mpiseq.tools.ingesting.alignment_ranges import RangeReader, range_reader
 from mpiseq.tools.ingesting.alignments import AlignedInput
+from mpiseq.tools.qc.lanes import LaneNumbers
 from mpiseq.tools.qc.reads import Axis
 from mpiseq.tools.regions import GenomeBins, Region
 
@@ -57,6 +58,9 @@ class RegionPipeline(Pipeline):
         self.samples = {sample.name: sample for sample in samples}
         self.scope = job.on_root(lambda: Scope.load(chosen[ScopeOptions], prepared.contigs, samples))
         self.axis = Axis(prepared.contigs, self.scope.targets)
+        self.lanes = lru_cache(job.threads.count + 1)(
+            lambda name: LaneNumbers(self.samples[name].read_groups)
+        )
         self.regions: dict[str, list[Region]] = {}
         """On the root: those of the samples in the window, once they have been cut."""
         self.tools: dict[str, str] = {}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from mpiseq.arrays import U32
+from mpiseq.engine.outputs import Outputs
 from mpiseq.engine.stage import Part, Results
 from mpiseq.engine.store import BlobSink, BlobWriter
 from mpiseq.formats.bam.records import Records
@@ -57,6 +58,9 @@ class RegionStep(Part[RegionPipeline]):
     def inputs(self, sample: str, results: Results) -> Any:
         """On the root, in the call stage: what it needs of the sample's earlier results."""
 
+    def describe_sum(self, outputs: Outputs, results: Results, statistics: Statistics) -> None:
+        """Like `describe`, once the statistics of all the sample's regions have been added up."""
+
 
 class RecordStep(RegionStep):
     """On sorted records, padding included, which it may see again. In the call stage, it gives one batch for each."""
@@ -80,8 +84,8 @@ class RegionSurvey(RegionStep):
 class RegionTool(RegionStep):
     """Makes a piece of an output from a region's final records."""
 
-    output: ClassVar[str]
-    """Its piece's name among the notes."""
+    output: ClassVar[str] = ""
+    """Its piece's name among the notes, if that is written in place."""
 
     def header_size(self, sample: str) -> int:
         """On the root: what it expects before the first piece. If that proves wrong, the pieces are copied."""

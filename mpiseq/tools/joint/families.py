@@ -1,55 +1,19 @@
-"""A cohort's children, and how each part of the genome reaches them."""
+"""A cohort's children."""
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
-from enum import IntEnum
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from mpiseq.arrays import I32, I64
 from mpiseq.errors import InputError
-from mpiseq.formats.contigs import Contig, Interval, other_spelling
-from mpiseq.formats.intervals import Intervals
 from mpiseq.formats.pedigree import MALE, UNKNOWN, read_pedigree
 from mpiseq.system.checks import listed
-from mpiseq.tools.callers.ploidy import pseudoautosomal
 
 _ABSENT = -1
 _COUNTS = "sites", "mendelian_errors", "de_novo"
-
-
-class Chromosome(IntEnum):
-    """As in native/families.h."""
-
-    AUTOSOME = 0
-    X = 1
-    Y = 2
-    M = 3
-
-
-class Inheritance:
-    def __init__(self, contigs: Sequence[Contig]) -> None:
-        names = [contig.name for contig in contigs]
-        self.contig_of = {
-            kind: names.index(name)
-            for kind in list(Chromosome)[1:]
-            if (name := other_spelling(kind.name, contigs))
-        }
-        self._kinds = {number: kind for kind, number in self.contig_of.items()}
-        self._shared = {
-            n: pseudoautosomal(kind.name, n, contigs[n].length) for n, kind in self._kinds.items()
-        }
-
-    def stretches(self, interval: Interval) -> Iterator[tuple[Interval, Chromosome]]:
-        """Its parts, in order."""
-        if (kind := self._kinds.get(interval.contig)) is None:
-            yield interval, Chromosome.AUTOSOME
-            return
-        whole, shared = Intervals([interval]), self._shared[interval.contig]
-        own_parts = [(part, kind) for part in whole.subtract(shared)]
-        yield from sorted([*own_parts, *((part, Chromosome.AUTOSOME) for part in whole.intersect(shared))])
 
 
 class Families:

@@ -15,9 +15,9 @@ from mpiseq.formats.contigs import Contig
 from mpiseq.formats.fasta.reference import Reference
 from mpiseq.formats.vcf import Field
 from mpiseq.formats.vcf.gvcf import Gvcf
+from mpiseq.tools.inheritance import Inheritance
 from mpiseq.tools.joint._native import REACH, Joiner, Misfit
 from mpiseq.tools.joint.axis import Axis
-from mpiseq.tools.joint.families import Inheritance
 from mpiseq.tools.joint.slices import Slice
 
 _FIELDS: Final = (

@@ -38,6 +38,25 @@ cdef enum:
     LANES = 8
 
 
+cdef struct LaneTotals:
+    int64_t reads
+    int64_t bases
+    int64_t q30_bases
+    int64_t mapped
+    int64_t duplicates
+    int64_t aligned_bases
+    int64_t mismatches
+    int64_t with_adapter
+
+
+# The first 12 bases of Illumina's TruSeq, Nextera and small RNA adapters, in BAM's codes, and their reverse complements.
+cdef uint64_t[2][3] ADAPTERS = [
+    [0x141824411414ULL, 0x284828288181ULL, 0x844118828244ULL],
+    [0x282882241828ULL, 0x818114141214ULL, 0x224141188221ULL],
+]
+
+cdef LaneTotals no_lane_totals
+LANE_TOTALS = tuple(<dict>no_lane_totals)
 cdef Totals no_totals
 READ_TOTALS = tuple(<dict>no_totals)
 LONGEST_INSERT = INSERT_LIMIT
@@ -53,8 +72,6 @@ def count_reads(const uint8_t[::1] data, const int64_t[::1] offsets, int64_t[::1
 
 
 cdef inline void count_record(const Record* record, Totals* totals, int64_t* inserts) noexcept nogil:
-    cdef int index
-    cdef uint32_t element
     if record.flag & SECONDARY:
         totals.secondary += 1
         return
@@ -68,10 +85,18 @@ cdef inline void count_record(const Record* record, Totals* totals, int64_t* ins
         count_primary(record, totals, inserts)
     if not record.flag & UNMAPPED:
         totals.mismatches += integer_value(find_tag(record, b"NM"))
-        for index in range(record.cigar_count):
-            element = cigar_at(record, index)
-            if consumes_read(element) and element & 0xF != SOFT_CLIP:
-                totals.bases_aligned += element >> 4
+        totals.bases_aligned += aligned_bases(record)
+
+
+cdef inline int64_t aligned_bases(const Record* record) noexcept nogil:
+    cdef int64_t bases = 0
+    cdef uint32_t element
+    cdef int index
+    for index in range(record.cigar_count):
+        element = cigar_at(record, index)
+        if consumes_read(element) and element & 0xF != SOFT_CLIP:
+            bases += element >> 4
+    return bases
 
 
 cdef inline void count_primary(const Record* record, Totals* totals, int64_t* inserts) noexcept nogil:
@@ -121,6 +146,63 @@ cdef inline int64_t integer_value(const uint8_t* tag) noexcept nogil:
     if tag[2] == b"i":
         return <int32_t>bits
     return bits
+
+
+def read_group_rows(const uint8_t[::1] data, const int64_t[::1] offsets, const uint8_t[:, ::1] ids):
+    result = np.empty(offsets.shape[0] - 1, np.int64)
+    cdef int64_t[::1] rows = result
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(rows.shape[0]):
+            rows[i] = find_read_group(record_at(data, offsets[i]), ids)
+    return result
+
+
+def count_lanes(const uint8_t[::1] data, const int64_t[::1] offsets, const int64_t[::1] lanes, int64_t count):
+    """The primary records of each lane. The last row is for those whose lane is -1."""
+    result = np.zeros((count + 1, len(LANE_TOTALS)), np.int64)
+    cdef int64_t[:, ::1] table = result
+    cdef Py_ssize_t i
+    cdef const Record* record
+    with nogil:
+        for i in range(lanes.shape[0]):
+            record = record_at(data, offsets[i])
+            if record.length and not record.flag & (SECONDARY | SUPPLEMENTARY):
+                count_in_lane(record, <LaneTotals*>&table[lanes[i] if 0 <= lanes[i] < count else count, 0])
+    return result
+
+
+cdef inline void count_in_lane(const Record* record, LaneTotals* totals) noexcept nogil:
+    cdef const uint8_t* qualities = qualities_of(record)
+    cdef int index, good = 0
+    for index in range(record.length):
+        good += 30 <= qualities[index] < 0xFF
+    totals.reads += 1
+    totals.bases += record.length
+    totals.q30_bases += good
+    totals.with_adapter += has_adapter(record)
+    if not record.flag & UNMAPPED:
+        totals.mapped += 1
+        totals.duplicates += record.flag & DUPLICATE != 0
+        totals.aligned_bases += aligned_bases(record)
+        totals.mismatches += integer_value(find_tag(record, b"NM"))
+
+
+cdef inline bint has_adapter(const Record* record) noexcept nogil:
+    cdef const uint64_t* adapters = ADAPTERS[record.flag & REVERSE != 0]
+    cdef const uint8_t* bases = bases_of(record)
+    cdef uint64_t last = 0, word
+    cdef int index, shift
+    # Twelve bases of adapter leave more than three edits, unless they are the genome's own.
+    if record.cigar_count == 1 and not record.flag & UNMAPPED and integer_value(find_tag(record, b"NM")) <= 3:
+        return False
+    for index in range((record.length + 1) // 2):
+        last = last << 8 | bases[index]
+        for shift in range(0, 8, 4):
+            word = (last >> shift) & 0xFFFFFFFFFFFFULL
+            if word == adapters[0] or word == adapters[1] or word == adapters[2]:
+                return True
+    return False
 
 
 def count_qualities(const uint8_t[::1] data, const int64_t[::1] offsets):

@@ -6,14 +6,18 @@ from typing import Any
 import numpy as np
 
 from mpiseq.arrays import I64
+from mpiseq.tools.qc.coverage import shares_at_least
 from mpiseq.tools.qc.layouts import main_bulk
 from mpiseq.tools.qc.reads import Axis
-from mpiseq.tools.qc.statistics import LONGEST_INDEL, Statistics
+from mpiseq.tools.qc.statistics import LONGEST_INDEL, WINDOWS, Statistics
+from mpiseq.tools.qc.tally import Tally
 from mpiseq.tools.qc.variants import BASES
 
 _QUALITIES = 94
 """Above these is only BAM's mark for an unknown quality."""
 _INSERT_BINS = 150
+_DEPTH_BINS = 80
+_LEAST_SHARE_PLOTTED = 0.005
 _LONGEST_INDEL_PLOTTED = 20
 _MOST_CONTIGS_NAMED = 125
 
@@ -37,19 +41,8 @@ def plots(statistics: Statistics, axis: Axis) -> dict[str, Any]:
     lengths = np.arange(-LONGEST_INDEL, LONGEST_INDEL + 1).clip(
         -_LONGEST_INDEL_PLOTTED, _LONGEST_INDEL_PLOTTED
     )
-    edges = pairwise(axis.contig_edges().tolist())
     return {
-        "depth": {
-            "of_targets": axis.targets is not None,
-            "length": axis.length,
-            "width": axis.width,
-            "values": [float(f"{depth:.4g}") for depth in axis.mean_depths(statistics.depth)],
-            "contigs": [
-                [contig.name, start, end]
-                for contig, (start, end) in zip(axis.contigs, edges, strict=True)
-                if (end - start) * _MOST_CONTIGS_NAMED >= axis.length
-            ],
-        },
+        "depth": _along(axis, statistics.depth),
         "inserts": {"step": step, "pairs": _binned(np.arange(len(inserts)) // step, inserts)},
         "qualities": qualities[:, : 1 + np.flatnonzero(qualities.any(axis=0)).max(initial=-1)].tolist(),
         "substitutions": {
@@ -58,6 +51,32 @@ def plots(statistics: Statistics, axis: Axis) -> dict[str, Any]:
             for new in BASES.replace(old, "")
         },
         "indels": _binned(lengths + _LONGEST_INDEL_PLOTTED, statistics.indels),
+    }
+
+
+def depth_plots(windows: Tally, histogram: Tally, axis: Axis) -> dict[str, Any]:
+    """From the depth at each base, which only sorted records give."""
+    shown = histogram.keys[shares_at_least(histogram, histogram.keys) >= _LEAST_SHARE_PLOTTED]
+    step = 1 + int(shown[-1]) // _DEPTH_BINS
+    shares = shares_at_least(histogram, np.arange(0, shown[-1] + step + 1, step))
+    return {
+        "depth": _along(axis, windows.table(WINDOWS)),
+        "breadth": {"step": step, "shares": shares.round(3).tolist()},
+    }
+
+
+def _along(axis: Axis, bases: I64) -> dict[str, Any]:
+    edges = pairwise(axis.contig_edges().tolist())
+    return {
+        "of_targets": axis.targets is not None,
+        "length": axis.length,
+        "width": axis.width,
+        "values": [float(f"{depth:.4g}") for depth in axis.mean_depths(bases)],
+        "contigs": [
+            [contig.name, start, end]
+            for contig, (start, end) in zip(axis.contigs, edges, strict=True)
+            if (end - start) * _MOST_CONTIGS_NAMED >= axis.length
+        ],
     }
 
 

@@ -1,4 +1,4 @@
-"""Statistics in the layouts of `samtools stats` and `bcftools stats`, which MultiQC reads."""
+"""Statistics in the layouts of `samtools stats`, `bcftools stats` and mosdepth, which MultiQC reads."""
 
 from collections.abc import Iterable, Iterator
 from itertools import permutations
@@ -7,7 +7,9 @@ import numpy as np
 
 from mpiseq import __version__
 from mpiseq.arrays import I64
+from mpiseq.tools.qc.coverage import shares_at_least
 from mpiseq.tools.qc.statistics import LONGEST_INDEL, Statistics
+from mpiseq.tools.qc.tally import Tally
 from mpiseq.tools.qc.variants import BASES
 
 _MAIN_BULK = 0.99
@@ -64,6 +66,27 @@ def samtools_stats(statistics: Statistics) -> str:
             ((size, sum(row), *row) for size, row in enumerate(pairs[: len(bulk)].tolist())),
         ),
     )
+
+
+def mosdepth_summary(histogram: Tally, of_targets: bool) -> str:
+    depths, bases = histogram
+    length, total = int(bases.sum()), int(depths @ bases)
+    row = (
+        "total_region" if of_targets else "total",
+        length,
+        total,
+        f"{total / length:.2f}",
+        depths[0],
+        depths[-1],
+    )
+    return "chrom\tlength\tbases\tmean\tmin\tmax\n" + "\t".join(map(str, row)) + "\n"
+
+
+def mosdepth_distribution(histogram: Tally) -> str:
+    """The share of the bases that reach each depth, until it rounds to nothing."""
+    depths = np.union1d(histogram.keys, [0])[::-1]
+    rows = zip(depths.tolist(), shares_at_least(histogram, depths).round(4).tolist(), strict=True)
+    return "".join(f"total\t{depth}\t{share:.4f}\n" for depth, share in rows if share)
 
 
 def main_bulk(pairs: I64) -> I64:

@@ -1,16 +1,20 @@
 """Counting records: flags, insert sizes, qualities, and depth along the genome."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mpiseq.arrays import I64
+from mpiseq.arrays import I64, ranges
 from mpiseq.formats.bam import records as sam
 from mpiseq.formats.bam.records import Records
 from mpiseq.formats.contigs import Contig
-from mpiseq.formats.intervals import Intervals
+from mpiseq.formats.intervals import CONTIG_STRIDE, Intervals
 from mpiseq.tools.qc import _counting
+from mpiseq.tools.qc.lanes import LaneNumbers
 from mpiseq.tools.qc.statistics import WINDOWS, Statistics
+from mpiseq.tools.qc.tally import Tally
+
+LANES = "lanes"
 
 _NOT_IN_DEPTH = sam.UNMAPPED | sam.SECONDARY | sam.SUPPLEMENTARY | sam.DUPLICATE
 
@@ -32,6 +36,16 @@ class Axis:
         places: I64 = self._origins[contigs] + np.clip(positions, 0, self._lengths[contigs])
         return places
 
+    def sums_by_window(self, sum_below: Callable[[I64], I64], part: Intervals) -> Tally:
+        """Of a quantity over a part of the axis, given its running sum over the places of `Intervals`."""
+        starts, ends = part.places
+        lows = self.place(*np.divmod(starts, CONTIG_STRIDE))
+        firsts, lasts = lows // self.width, (lows + ends - starts - 1) // self.width
+        windows, rows = ranges(firsts, lasts + 1)
+        edges = [(windows + n) * self.width + (starts - lows)[rows] for n in (0, 1)]
+        below, above = (sum_below(places.clip(starts[rows], ends[rows])) for places in edges)
+        return Tally.of(windows, above - below)
+
     def contig_edges(self) -> I64:
         return np.append(0, self.place(np.arange(len(self._lengths)), self._lengths))
 
@@ -40,8 +54,11 @@ class Axis:
         return list((bases[: len(widths)] / widths).tolist())
 
 
-def count_reads(statistics: Statistics, axis: Axis, original: Records, written: Records) -> None:
+def count_reads(
+    statistics: Statistics, axis: Axis, lanes: LaneNumbers, original: Records, written: Records
+) -> None:
     """`written` are the same records after recalibration, or else the same object."""
+    statistics.add(LANES, lanes.count(original))
     _counting.count_reads(written.data, written.offsets, statistics.read_totals, statistics.inserts)
     qualities = _counting.count_qualities(original.data, original.offsets)
     statistics.qualities[0] += qualities

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import json
+from collections import defaultdict
 from collections.abc import Iterable
+from itertools import chain
 from typing import Final
 
 import numpy as np
@@ -10,6 +13,8 @@ import zstandard
 
 from mpiseq.arrays import I64
 from mpiseq.tools.qc._counting import LONGEST_INSERT, READ_TOTALS
+from mpiseq.tools.qc.fingerprints import Fingerprint
+from mpiseq.tools.qc.tally import Tally
 
 WINDOWS: Final = 500
 LONGEST_INDEL: Final = 60
@@ -24,7 +29,7 @@ SITE_TOTALS: Final = (
     "multiallelic SNP sites",
 )
 
-_FORMAT = b"statistics 1\n"
+_FORMAT, _WITHOUT_TALLIES = b"statistics 2\n", b"statistics 1\n"
 _LAYOUT = np.dtype(
     [
         ("read_totals", "<i8", (len(READ_TOTALS),)),
@@ -39,7 +44,7 @@ _LAYOUT = np.dtype(
 
 
 class Statistics:
-    """Views of one array, whose size does not depend on the data."""
+    """Views of one array, whose size does not depend on the data, and named tallies."""
 
     def __init__(self) -> None:
         fields = np.zeros(1, _LAYOUT)
@@ -56,6 +61,17 @@ class Statistics:
         """Of first and of further ALT alleles, by the two bases in the order ACGT."""
         self.indels: I64 = fields["indels"][0]
         """Alleles by their length, from the longest deletion to the longest insertion."""
+        self.fingerprint = Fingerprint()
+        self._tallies: defaultdict[str, list[Tally]] = defaultdict(list)
+
+    def add(self, name: str, tally: Tally) -> None:
+        self._tallies[name].append(tally)
+
+    def tally(self, name: str) -> Tally:
+        return Tally.sum(self._tallies.get(name, ()))
+
+    def has(self, name: str) -> bool:
+        return name in self._tallies
 
     @property
     def reads(self) -> dict[str, int]:
@@ -66,13 +82,29 @@ class Statistics:
         return dict(zip(SITE_TOTALS, self.site_totals.tolist(), strict=True))
 
     def to_bytes(self) -> bytes:
-        return _FORMAT + zstandard.compress(self._values.tobytes(), level=1)
+        level, *of_fingerprint = self.fingerprint
+        tallies = [*of_fingerprint, *map(self.tally, self._tallies)]
+        contents = json.dumps([level, list(self._tallies), [len(tally.keys) for tally in tallies]])
+        numbers = np.concatenate([self._values, *chain.from_iterable(tallies)], dtype="<i8")
+        return _FORMAT + zstandard.compress(f"{contents}\n".encode() + numbers.tobytes(), level=1)
 
     @classmethod
     def sum(cls, packed: Iterable[bytes]) -> Statistics:
-        total = cls()
+        total, fingerprints = cls(), []
         for part in packed:
-            if not part.startswith(_FORMAT):
+            if not part.startswith((_FORMAT, _WITHOUT_TALLIES)):
                 raise ValueError("not statistics of this version")
-            total._values += np.frombuffer(zstandard.decompress(part[len(_FORMAT) :]), "<i8")
+            data = zstandard.decompress(part[len(_FORMAT) :])
+            if part.startswith(_FORMAT):
+                contents, _, data = data.partition(b"\n")
+                level, names, sizes = json.loads(contents)
+                rest = np.frombuffer(data, "<i8", offset=_LAYOUT.itemsize)
+                edges, genotypes, *tallies = (
+                    Tally(*both.reshape(2, -1)) for both in np.split(rest, 2 * np.cumsum(sizes[:-1]))
+                )
+                fingerprints.append(Fingerprint(level, edges, genotypes))
+                for name, tally in zip(names, tallies, strict=True):
+                    total.add(name, tally)
+            total._values += np.frombuffer(data, "<i8", len(total._values))
+        total.fingerprint = Fingerprint.joined(fingerprints)
         return total

@@ -8,6 +8,7 @@ import numpy as np
 from isal import isal_zlib
 
 from mpiseq.arrays import I64, Bytes
+from mpiseq.tools.recalibration.covariates import CELLS, NO_CONTEXT, QUALITIES
 
 _FORMAT = b"recalibration counts 1\n"
 _ROW_BYTES = 3 * 8
@@ -38,6 +39,12 @@ class Counts:
             and np.array_equal(self.keys, other.keys)
             and np.array_equal(self.totals, other.totals)
         )
+
+    @property
+    def bases_per_group(self) -> int:
+        """The mean over the read groups that have any. Each base is in the cell of one cycle."""
+        groups = len(np.unique(self.keys // (QUALITIES * CELLS)))
+        return int(self.totals[self.keys % CELLS > NO_CONTEXT, 0].sum()) // max(1, groups)
 
     def to_bytes(self) -> bytes:
         # The numbers are small: with bytes of equal weight together, most of this is runs of zeros.

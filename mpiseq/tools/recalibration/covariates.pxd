@@ -1,7 +1,6 @@
 # A base's covariates, for the kernels that count and apply. covariates.py mirrors the layout.
 
 from libc.stdint cimport int32_t, uint8_t
-from libc.string cimport strcmp
 
 from mpiseq.formats.bam.fields cimport *
 
@@ -42,23 +41,10 @@ cdef inline int group_of(
     const Record* record, const uint8_t[:, ::1] ids, const int32_t[::1] numbers
 ) noexcept nogil:
     """The number of the record's read group, or why it cannot be recalibrated. `ids` are sorted C strings."""
-    cdef uint8_t* tag = find_tag(record, b"RG")
-    cdef Py_ssize_t low = 0, high = ids.shape[0], middle
-    cdef int order
     if record.length > MAX_CYCLE:
         return TOO_LONG
-    if tag == NULL or tag[2] != b"Z":
-        return NO_GROUP
-    while low < high:
-        middle = (low + high) // 2
-        order = strcmp(<char*>tag + 3, <char*>&ids[middle, 0])
-        if order == 0:
-            return numbers[middle]
-        if order < 0:
-            high = middle
-        else:
-            low = middle + 1
-    return NO_GROUP
+    cdef Py_ssize_t row = find_read_group(record, ids)
+    return NO_GROUP if row < 0 else numbers[row]
 
 
 cdef inline void load_read(

@@ -6,7 +6,7 @@ from typing import Final
 
 import numpy as np
 
-from mpiseq.arrays import I32, U8
+from mpiseq.arrays import I32, U8, c_strings
 from mpiseq.errors import InputError
 from mpiseq.formats.bam.records import Records
 from mpiseq.formats.sheet.samples import ReadGroup
@@ -52,8 +52,7 @@ class Groups:
         number = {name: index for index, name in enumerate(self.names)}
         by_id = {group.id.encode(): number[table_name(group)] for group in read_groups}
         ids = sorted(by_id)
-        width = max(map(len, ids), default=0) + 1
-        self.ids: U8 = np.array(ids, f"S{width}").view(np.uint8).reshape(-1, width)
+        self.ids = c_strings(ids)
         self.numbers: I32 = np.array([by_id[key] for key in ids], np.int32)
 
 

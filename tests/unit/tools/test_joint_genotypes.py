@@ -4,7 +4,8 @@ import pytest
 
 from mpiseq.errors import InputError
 from mpiseq.formats.contigs import Contig, Interval
-from mpiseq.tools.joint.families import Chromosome, Families, Inheritance
+from mpiseq.tools.inheritance import Chromosome, Inheritance
+from mpiseq.tools.joint.families import Families
 from tests.helpers.joining import BASES, HET, HOM, among_blocks, block, join, variant
 
 

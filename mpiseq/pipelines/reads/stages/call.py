@@ -70,7 +70,9 @@ class MakePieces(WritingInPlace[RegionPipeline]):
             source = PieceSource(self.key(group, name), inputs, unplaced=blobs)
             tasks.append(Task(source.key, source, size * UNCALLED_COST))
             names.append(name)
-        header_sizes = {tool.output: tool.header_size(group) for tool in self.steps_of(RegionTool)}
+        header_sizes = {
+            tool.output: tool.header_size(group) for tool in self.steps_of(RegionTool) if tool.output
+        }
         self.lay_out(group, header_sizes, names, results)
         return heavy_ones_early(tasks, self.job.cores)
 
@@ -78,7 +80,7 @@ class MakePieces(WritingInPlace[RegionPipeline]):
         return ()
 
     def run(self, source: PieceSource) -> dict[str, Any] | Future[dict[str, Any]]:
-        outputs = [tool.output for tool in self.steps_of(RegionTool)]
+        outputs = [tool.output for tool in self.steps_of(RegionTool) if tool.output]
         make, on_turn = partial(self._make_pieces, source), partial(self.free_before, source)
         return self.in_place.run(source.key, outputs, make, on_turn)
 
@@ -93,6 +95,9 @@ class MakePieces(WritingInPlace[RegionPipeline]):
 
     @abstractmethod
     def run_tools(self, source: PieceSource, visit: Visit, drafts: Drafts) -> None: ...
+
+    def run_tool(self, tool: RegionTool, visit: Visit, batches: Pass, drafts: Drafts) -> None:
+        tool.run(visit, batches, drafts.of[tool.output] if tool.output else drafts.log, drafts.log)
 
     def is_large(self, region: Region) -> bool:
         """Too large to keep in memory between passes."""
@@ -133,26 +138,28 @@ class Call(MakePieces):
                 kept = list(first_pass)
                 first_pass, later_passes = iter(kept), partial(iter, kept)
                 sorting.close()
-            first.run(visit, lambda: first_pass, drafts.of[first.output], drafts.log)
+            self.run_tool(first, visit, lambda: first_pass, drafts)
             for tool in others:
                 if is_large:  # A caller's own process could not reuse what sorting has freed.
                     heap.release_freed_memory()
-                tool.run(visit, later_passes, drafts.of[tool.output], drafts.log)
+                self.run_tool(tool, visit, later_passes, drafts)
 
     def _unplaced(self, blobs: Iterable[Blob]) -> Iterator[Records]:
         return (block.records for blob in blobs for block in read_stored_blocks(self.job.store, blob))
 
     def _final(self, visit: Visit, given: Pass, is_counted: bool = False) -> Iterator[Records]:
-        steps = self.steps_of(RecordStep)
+        steps, axis, lanes = (
+            self.steps_of(RecordStep),
+            self.pipeline.axis,
+            self.pipeline.lanes(visit.sample.name),
+        )
         for original in given():
             records = original
             for step in steps:
                 (records,) = step.apply(visit, [records])
             if is_counted:
                 before = visit.owned(original)
-                count_reads(
-                    visit.statistics, self.pipeline.axis, before, visit.owned(records) if steps else before
-                )
+                count_reads(visit.statistics, axis, lanes, before, visit.owned(records) if steps else before)
             yield records
 
     def count(self, outcome: Outcome) -> int:

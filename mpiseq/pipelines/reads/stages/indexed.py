@@ -90,7 +90,7 @@ class CallRegions(MakePieces):
 
         with contextlib.ExitStack() as sorting:
             for tool in self.steps_of(RegionTool):
-                tool.run(visit, lambda: read()(), drafts.of[tool.output], drafts.log)
+                self.run_tool(tool, visit, lambda: read()(), drafts)
 
     def count(self, outcome: Outcome) -> int:
         return 1

@@ -160,8 +160,9 @@ class Recalibrate(RecordStep):
 
     def describe(self, outputs: Outputs, results: Results) -> None:
         if counts := stored_counts(results):
-            sample = self.pipeline.samples[outputs.group]
-            outputs.whole[f"{sample.name}.recal.txt"] = partial(_report, sample, self.job.store.read(counts))
+            sample, packed = self.pipeline.samples[outputs.group], self.job.store.read(counts)
+            outputs.whole[f"{sample.name}.recal.txt"] = partial(_report, sample, packed)
+            outputs.summary["recalibration"] = {"bases_per_lane": Counts.from_bytes(packed).bases_per_group}
 
 
 def _learnt_table(sample: Sample, counts: bytes) -> Table:

@@ -71,7 +71,7 @@ class Scan(QueuedStage[IndexedPipeline]):
                 chunks.count_reads(records, np.empty(0, np.uint32), alignments.primary_bases(records))
             )
             coverage.update(pipeline.scope.coverage(records))
-            count_reads(statistics, pipeline.axis, records, records)
+            count_reads(statistics, pipeline.axis, pipeline.lanes(sample), records, records)
         with self.job.store.open_log(sample, "scans") as log:
             return ScannedPart(
                 counts=dict(counts),

@@ -11,8 +11,10 @@ from mpiseq.engine.tasks import Outcome, Task
 from mpiseq.pipelines.reads.chunks import stored_chunks
 from mpiseq.pipelines.reads.pieces import stored_pieces
 from mpiseq.pipelines.reads.shared import RegionPipeline
+from mpiseq.pipelines.reads.steps import RegionStep
 from mpiseq.report.run_json import PLOTS
 from mpiseq.tools.qc import digest, layouts
+from mpiseq.tools.qc.reads import LANES
 from mpiseq.tools.qc.statistics import Statistics
 
 _BLOBS_PER_TASK = 64
@@ -74,3 +76,8 @@ class AddStatistics(SumBlobs):
         for vcf in (file.name for file in outputs.joined if file.name.endswith(".vcf.gz")):
             outputs.whole[f"{outputs.group}.vcf.stats.txt"] = layouts.bcftools_stats(statistics, vcf).encode()
         outputs.summary |= {**digest.figures(statistics), PLOTS: digest.plots(statistics, self.pipeline.axis)}
+        lanes = self.pipeline.lanes(outputs.group)
+        outputs.summary |= lanes.figures(statistics.tally(LANES), statistics.reads["sequences"])
+        for step in self.pipeline.parts:
+            if isinstance(step, RegionStep):
+                step.describe_sum(outputs, results, statistics)

@@ -30,7 +30,7 @@ class SavePiece(ChunkSink):
         self, sample: Sample, name: str, records: Records, templates: U32, chunk: AlignedChunk
     ) -> _EncodedChunk:
         counted = Statistics()
-        count_reads(counted, self.pipeline.axis, records, records)
+        count_reads(counted, self.pipeline.axis, self.pipeline.lanes(sample.name), records, records)
         with self.job.store.open_log(sample.name, "pieces") as writer:
             piece = self.pipeline.encoding.write(writer, writer, [records], self.pipeline.header(sample.name))
             return _EncodedChunk(**chunk, piece=piece, statistics=writer.end_blob(counted.to_bytes()))

@@ -1,0 +1,99 @@
+"""Judging a project's samples when its job ends, from what their stages have measured."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mpiseq.engine.stage import Pipeline
+from mpiseq.engine.tasks import Endings
+from mpiseq.errors import InputError, MpiseqError, UsageError, some_of
+from mpiseq.formats import pedigree
+from mpiseq.formats.sheet.samples import Sample
+from mpiseq.options import Chosen
+from mpiseq.report import run_json
+from mpiseq.report.checks.archive import Person, read_archive
+from mpiseq.report.checks.limits import CheckOptions
+from mpiseq.report.checks.project import Judgement, judge
+from mpiseq.report.checks.verdicts import Declared
+from mpiseq.system.checks import counted
+from mpiseq.system.files import publish
+
+
+class Checking:
+    """All ranks make one, and the root uses it. A fault in an archive or the pedigree is found before any work."""
+
+    def __init__(
+        self, pipeline: Pipeline, given: Chosen, reference: str, samples: Mapping[str, Sample]
+    ) -> None:
+        """`given` has the files as the user named them, which may be URLs."""
+        self._job, self._options, self._reference = pipeline.job, pipeline.chosen[CheckOptions], reference
+        self.declared = {name: Declared.of(sample) for name, sample in samples.items()}
+        self._archived: list[Person] = []
+        self._family: list[pedigree.Person] = []
+        names = dict(zip(self._options.fingerprints, map(str, given[CheckOptions].fingerprints), strict=True))
+        ped = self._options.ped
+        if names or ped:
+            self._job.on_root(lambda: self._read(names, ped))
+
+    def _read(self, archives: Mapping[Path, str], ped: Path | None) -> None:
+        self._archived = [person for archive in archives.items() for person in self._read_archive(*archive)]
+        self._family = pedigree.read_pedigree(ped) if ped else []
+        names = {*self.declared, *(declared.patient for declared in self.declared.values())}
+        if ped and self.declared and not names & {member.name for member in self._family}:
+            raise InputError(
+                f"{ped} names none of the samples. Its second column must have their names or patients."
+            )
+
+    def _read_archive(self, path: Path, name: str) -> list[Person]:
+        if path.resolve() == (self._job.out / run_json.FINGERPRINTS_NAME).resolve():
+            raise UsageError(
+                f"--fingerprints names {name}, which this job writes. Leave it out, or give a copy."
+            )
+        people = list(read_archive(path, name))
+        fitting = [person for person in people if person.reference == self._reference]
+        if not fitting:
+            raise InputError(f"{name} has no fingerprint that was made on this reference. Leave it out.")
+        if others := len(people) - len(fitting):
+            self._job.progress.warn(
+                f"leaving out {counted(others, 'sample')} of {name}, made on another reference."
+            )
+        return fitting
+
+    def judge(self, endings: Endings, noted: Mapping[str, list[Any]]) -> Judgement | None:
+        """`noted` is what earlier sheets said, which stands for the samples that this call does not name."""
+        finished = {
+            n: made for n, made in endings.items() if isinstance(made, Mapping) and run_json.is_of_reads(made)
+        }
+        declared = {name: self.declared.get(name) or Declared(*noted.get(name, ())) for name in finished}
+        return judge(finished, declared, self._options, self._archived, self._family) if finished else None
+
+    def publish(self, judgement: Judgement, options: Mapping[str, Any]) -> None:
+        """A finished job keeps its files unless the verdicts have changed. Then its report goes, to be made again."""
+        out, run = self._job.out, run_json.read(self._job.out)
+        if run and not judgement.is_measured:
+            return
+        for name in run_json.OF_CHECKS:
+            if name not in judgement.files:
+                (out / name).unlink(missing_ok=True)
+            elif not (out / name).exists() or (out / name).read_bytes() != judgement.files[name]:
+                (out / run_json.REPORT_NAME).unlink(missing_ok=True)
+                publish(out / name, judgement.files[name])
+        stored = run.get("samples", {})
+        outdated = [
+            n for n, checks in judgement.checks.items() if n in stored and stored[n].get("checks") != checks
+        ]
+        if outdated:
+            self._job.progress.say(f"The checks of {counted(len(outdated), 'sample')} have changed.")
+            (out / run_json.REPORT_NAME).unlink(missing_ok=True)
+            for name in outdated:
+                stored[name]["checks"] = judgement.checks[name]
+            run["options"].setdefault("qc", {}).update(options["qc"])
+            run_json.write(out, run)
+
+    def enforce(self, judgement: Judgement) -> None:
+        if self._options.fail_on_qc and (failures := judgement.failures):
+            failed = some_of(f"{sample} ({', '.join(names)})" for sample, names in failures.items())
+            raise MpiseqError(
+                f"--fail-on-qc: checks have failed for {failed}. The outputs are complete, and "
+                f"{self._job.out / run_json.REPORT_NAME} says what to do."
+            )

@@ -1,0 +1,1 @@
+"""Whether each sample can be trusted: verdicts on its figures, and on those of the project."""
