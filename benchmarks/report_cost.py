@@ -1,4 +1,4 @@
-"""The CPU time of the statistics, the checks and the report, as a share of a finished run's. Its BAMs must fit in memory."""
+"""The CPU time of the statistics, checks and report, as a share of a finished run's. Its BAMs must fit in memory."""
 
 import argparse
 import contextlib
@@ -69,7 +69,8 @@ def _count_again(out: Path, sample: str, regions: int, reference: Path) -> None:
         lanes = LaneNumbers([ReadGroup.of(**group) for group in bam.header.to_dict()["RG"]])
     axis, whole = Axis(contigs), Intervals.whole(contigs)
     inspector = Inspector(Reference(reference, contigs), axis, None, None, 2, None)
-    content = gzip.decompress((out / f"{sample}.bam").read_bytes())
+    with gzip.open(out / f"{sample}.bam") as file:
+        content = file.read()
     records, packed = Records.parse(memoryview(content)[bam_header_size(content) :]), []
     sizes = np.diff(records.offsets)
     for first, last in cut_by_size(sizes, 1 + len(records.data) // regions):
@@ -95,7 +96,7 @@ def _count_again(out: Path, sample: str, regions: int, reference: Path) -> None:
         digest.figures(total)
         digest.plots(total, axis)
     with _timed("contamination and the other figures"):
-        inspector.figures(total, lanes, 10)
+        inspector.figures(total, lanes)
         total.fingerprint.to_text()
 
 

@@ -61,7 +61,11 @@ OF_READS = (
     ),
     Figure("Callable", "Bases in the callable BED.", units.bases, "depth.callable_bases", is_column=False),
     Figure(
-        "Dropped targets", "Those with a mean below --callable-depth.", units.count, "depth.targets.dropped"
+        "Dropped targets",
+        "Those with a mean below --callable-depth.",
+        units.count,
+        "depth.targets.dropped",
+        is_column=False,
     ),
     Figure(
         "Read coverage",

@@ -88,7 +88,6 @@ class Identities:
         self.others: Counter[tuple[float, float]] = Counter()
         """The other pairs, by their rounded kinship and share of opposite sites."""
         self._closest = np.full(len(people), np.nan)
-        self._is_compared = np.zeros(len(people), np.bool_)
         self._text = io.StringIO()
         self._writer = csv.writer(self._text, "excel-tab", lineterminator="\n")
         self._writer.writerow(_COLUMNS)
@@ -126,7 +125,6 @@ class Identities:
 
         sure = np.where(is_known, kinships, np.nan)
         self._closest[row:] = np.fmax(self._closest[row:], np.append(np.fmax.reduce(sure), sure))
-        self._is_compared[row:] |= np.append((is_known | found.are_two).any(), is_known | found.are_two)
         listed = is_notable | self._lists_all
         shown = np.where(np.isnan(kinships), "", kinships.astype(str))
         labels = np.array(self._labels[row + 1 :], object)
@@ -143,7 +141,8 @@ class Identities:
         return {name: self._check(row, pairs) for row, (name, pairs) in enumerate(own.items())}
 
     def _check(self, row: int, pairs: Sequence[Pair]) -> Check:
-        verdict: Verdict = pairs[0].verdict if pairs else "pass" if self._is_compared[row] else "unknown"
+        closest = _number(np.fmax.reduce([self._closest[row], *(pair.kinship for pair in pairs)]))
+        verdict: Verdict = pairs[0].verdict if pairs else "unknown" if closest is None else "pass"
         if verdict in FLAGS:
             more = sum(pair.verdict in FLAGS for pair in pairs[1:])
             said = f"It and {pairs[0].other}{f' (and {more:,} more)' * bool(more)} {pairs[0].problem}."
@@ -163,7 +162,7 @@ class Identities:
                 + "."
             )
         return check(
-            _number(self._closest[row]),
+            closest,
             verdict,
             said,
             relatives=list(map(_entry, pairs[:_MOST_RELATIVES_KEPT])),

@@ -7,6 +7,7 @@ from mpiseq.report import units
 from mpiseq.report.checks.limits import CheckOptions, Limits
 from mpiseq.report.checks.verdicts import Check, Declared, Summary, Verdict, check, worst
 from mpiseq.system.checks import counted, listed
+from mpiseq.tools.qc.sex import signs_of_sex
 
 _FEWEST_READS = 100
 _STRAY_READS = 50
@@ -100,9 +101,9 @@ def _contamination(found: Summary | None, declared: Declared, limits: Limits) ->
         return check(None, "unknown", "There are too few SNPs to tell, or the ploidy is above 2.")
     share, low, high = found["fraction"], found["low"], found["high"]
     verdict = limits.above(share)
-    if verdict == "fail" and (low <= limits.warn or declared.is_tumour):
+    if verdict == "fail" and low and (low <= limits.warn or declared.is_tumour):
         verdict = "warn"
-    elif low <= limits.warn / 2 and (verdict == "warn" or high > (limits.fail or limits.warn)):
+    elif low <= limits.warn / 2 and (verdict != "pass" or high > (limits.fail or limits.warn)):
         verdict = "unknown"
     remedy = {
         "pass": "",
@@ -116,20 +117,8 @@ def _contamination(found: Summary | None, declared: Declared, limits: Limits) ->
     return check(share, verdict, said, low=low, high=high)
 
 
-def _signs_of_sex(found: Summary) -> Iterator[tuple[str, str]]:
-    """A missing Y is none: a panel may not capture it."""
-    x, y, hets = found["x_depth"], found["y_depth"], found["x_heterozygous"]
-    if x is not None and not 0.68 < x < 0.82:
-        yield "XY" if x < 0.75 else "XX", f"X has {x:.2f} of the autosomes' depth"
-    is_outbred = (found["autosomes_heterozygous"] or 0) >= 0.25 or x is None
-    if hets is not None and (hets >= 0.3 or (hets <= 0.1 and is_outbred)):
-        yield "XY" if hets <= 0.1 else "XX", f"{hets:.0%} of X's SNPs are heterozygous"
-    if y is not None and y >= 0.04:
-        yield "XY", f"Y has {y:.2f} of the autosomes' depth"
-
-
 def _sex(found: Summary, declared: str | None) -> Check:
-    signs = list(_signs_of_sex(found))
+    signs = list(signs_of_sex(found))
     if not signs:
         return check(None, "unknown", "There are too few reads on X and Y to tell.")
     sexes, why = {sex for sex, _ in signs}, ", ".join(sign for _, sign in signs)

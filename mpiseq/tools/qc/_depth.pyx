@@ -36,7 +36,8 @@ def aligned_blocks(const uint8_t[::1] data, const int64_t[::1] offsets):
                 continue
             place, fragment = (<int64_t>record.contig << 32) + record.position, 0
             if record.flag & (PROPER_PAIR | SUPPLEMENTARY) == PROPER_PAIR:
-                fragment = name_hash(record) + record.contig
+                if record.mate_position < reference_end(record):
+                    fragment = name_hash(record) + record.contig
             for index in range(record.cigar_count):
                 element = cigar_at(record, index)
                 if consumes_read(element) and consumes_reference(element):

@@ -136,9 +136,11 @@ class Targets:
         table = np.stack([one.bases_below(ends) - one.bases_below(starts) for one in measures], axis=1)
         return Tally.of((len(measures) * rows[:, None] + np.arange(len(measures))).ravel(), table.ravel())
 
-    def figures(self, counted: Tally, least_depth: int) -> dict[str, Any]:
-        means, _, is_dropped = self._measured(counted, least_depth)
-        worst = np.argsort(means, kind="stable")[: min(is_dropped.sum(), _MOST_DROPPED_LISTED)]
+    def figures(self, counted: Tally, least_depth: int, absent: Intervals) -> dict[str, Any]:
+        means, _, is_dropped = self._measured(counted, least_depth, absent)
+        worst = np.flatnonzero(is_dropped)[
+            np.argsort(means[is_dropped], kind="stable")[:_MOST_DROPPED_LISTED]
+        ]
         return {
             "count": len(means),
             "dropped": int(is_dropped.sum()),
@@ -150,21 +152,22 @@ class Targets:
             ],
         }
 
-    def table(self, counted: Tally, least_depth: int) -> bytes:
+    def table(self, counted: Tally, least_depth: int, absent: Intervals) -> bytes:
         text = io.StringIO()
         writer = csv.writer(text, "excel-tab", lineterminator="\n")
         writer.writerow(["contig", "start", "end", "name", "mean", *(f"{n}X" for n in THRESHOLDS), "dropped"])
-        columns = (column.tolist() for column in self._measured(counted, least_depth))
+        columns = (column.tolist() for column in self._measured(counted, least_depth, absent))
         for row, mean, bases, is_dropped in zip(
             self._rows(np.arange(len(self._names))), *columns, strict=True
         ):
             writer.writerow([*row, f"{mean:.2f}", *bases, "yes" if is_dropped else "no"])
         return text.getvalue().encode()
 
-    def _measured(self, counted: Tally, least_depth: int) -> tuple[F64, I64, Bool]:
+    def _measured(self, counted: Tally, least_depth: int, absent: Intervals) -> tuple[F64, I64, Bool]:
+        """A target in a part that the sample lacks is not dropped."""
         table = counted.table(len(self._names), 1 + len(THRESHOLDS))
         means = table[:, 0] / (self._ends - self._starts)
-        return means, table[:, 1:], means < least_depth
+        return means, table[:, 1:], (means < least_depth) & ~absent.holds(self._starts)
 
     def _rows(self, chosen: I64) -> Iterator[tuple[str, int, int, str]]:
         contigs, starts = np.divmod(self._starts[chosen], CONTIG_STRIDE)

@@ -1,6 +1,6 @@
 """Measuring a region for the checks, and the figures that the sum over a sample's regions comes to."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Final
@@ -18,7 +18,7 @@ from mpiseq.tools.qc.fingerprints import Fingerprint
 from mpiseq.tools.qc.frequencies import Panel
 from mpiseq.tools.qc.lanes import LaneNumbers, weigh_lanes
 from mpiseq.tools.qc.reads import Axis
-from mpiseq.tools.qc.sex import sex_figures
+from mpiseq.tools.qc.sex import sex_figures, signs_of_sex
 from mpiseq.tools.qc.statistics import Statistics
 from mpiseq.tools.qc.tally import Tally
 
@@ -112,15 +112,17 @@ class Inspector:
         variants = Tally((4 * sites.places + sites.alts)[is_kept], copies[is_kept])
         statistics.fingerprint = Fingerprint.of(genotyped, variants)
 
-    def figures(self, statistics: Statistics, lanes: LaneNumbers, callable_depth: int) -> dict[str, Any]:
+    def figures(self, statistics: Statistics, lanes: LaneNumbers) -> dict[str, Any]:
         depth = coverage.distribution_figures(statistics.tally(DEPTHS))
-        depth["gc_bias"] = coverage.gc_figures(statistics.tally("gc"))
-        if self.targets:
-            depth["targets"] = self.targets.figures(statistics.tally(TARGETS), callable_depth)
         histograms = {kind: statistics.tally(kind.name) for kind in Chromosome}
         return {
-            "depth": depth,
+            "depth": depth | {"gc_bias": coverage.gc_figures(statistics.tally("gc"))},
             "sex_chromosomes": sex_figures(histograms, statistics.tally("genotypes")),
             "contamination": contamination.estimate(statistics, self.ploidy),
             "lane_lods": lanes.strangeness(statistics.tally("strangeness")),
         }
+
+    def absent(self, figures: Mapping[str, Any], sex: str | None) -> Intervals:
+        """The part of the reference that a sample lacks. Its reads decide that if they can."""
+        shown = {shown for shown, _ in signs_of_sex(figures["sex_chromosomes"])}
+        return self._parts[Chromosome.Y] if (shown or {str(sex)}) == {"XX"} else Intervals()

@@ -1,6 +1,6 @@
 """A sample's sex chromosomes, from the depth on X and Y and the heterozygosity of X."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from mpiseq.tools.inheritance import Chromosome
@@ -31,3 +31,15 @@ def sex_figures(histograms: Mapping[Chromosome, Tally], genotypes: Tally) -> dic
         "x_heterozygous": heterozygous(Chromosome.X),
         "autosomes_heterozygous": heterozygous(Chromosome.AUTOSOME),
     }
+
+
+def signs_of_sex(found: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Each is XX or XY, with its reason. A missing Y is no sign, since a panel may not capture it."""
+    x, y, hets = found["x_depth"], found["y_depth"], found["x_heterozygous"]
+    if x is not None and not 0.68 < x < 0.82:
+        yield "XY" if x < 0.75 else "XX", f"X has {x:.2f} of the autosomes' depth"
+    is_outbred = (found["autosomes_heterozygous"] or 0) >= 0.25 or x is None
+    if hets is not None and (hets >= 0.3 or (hets <= 0.1 and is_outbred)):
+        yield "XY" if hets <= 0.1 else "XX", f"{hets:.0%} of X's SNPs are heterozygous"
+    if y is not None and y >= 0.04:
+        yield "XY", f"Y has {y:.2f} of the autosomes' depth"

@@ -83,27 +83,30 @@ class Inspect(RegionTool):
         visit.notes["callable"] = {"ends": ends, "lines": log.end_blob(lines), "bases": called.bases}
 
     def describe_sum(self, outputs: Outputs, results: Results, statistics: Statistics) -> None:
-        pipeline, sample, rows = self.pipeline, outputs.group, self.pipeline.scope.rows
+        pipeline, sample, summary = self.pipeline, outputs.group, outputs.summary
+        histogram, has_targets = statistics.tally(inspection.DEPTHS), bool(pipeline.scope.rows)
+        summary |= self._inspector.figures(statistics, pipeline.lanes(sample))
+        summary[PLOTS] |= digest.depth_plots(statistics.tally(inspection.WINDOWS), histogram, pipeline.axis)
+        outputs.whole[sample + _SUMMARY] = layouts.mosdepth_summary(histogram, has_targets).encode()
+        outputs.whole[sample + _DISTRIBUTIONS[has_targets]] = layouts.mosdepth_distribution(
+            histogram
+        ).encode()
+        outputs.notes[FINGERPRINT] = {
+            "reference": pipeline.prepared.digest,
+            "sites": statistics.fingerprint.to_text(),
+        }
+        self._describe_callable(outputs, results)
+        if rows := pipeline.scope.rows:
+            absent = self._inspector.absent(summary, pipeline.samples[sample].sex)
+            measured = statistics.tally(inspection.TARGETS), self.options.callable_depth, absent
+            summary["depth"]["targets"] = rows.figures(*measured)
+            outputs.whole[sample + _TARGETS] = partial(rows.table, *measured)
+
+    def _describe_callable(self, outputs: Outputs, results: Results) -> None:
+        pipeline, sample = self.pipeline, outputs.group
         pieces = [piece["callable"] for piece in of_regions(results, pipeline.regions[sample])]
         seams = callable_bed.seams((piece["ends"] for piece in pieces), pipeline.genome.contigs)
         first, *others = self.job.store.append(sample, "seams", *seams)
         blobs = chain([first], *zip((piece["lines"] for piece in pieces), others, strict=True))
         outputs.joined.append(JoinedFile(sample + _CALLABLE, [b for b in blobs if b["size"]], end=bgzf.EOF))
-
-        histogram, least = statistics.tally(inspection.DEPTHS), self.options.callable_depth
-        outputs.whole[sample + _SUMMARY] = layouts.mosdepth_summary(histogram, bool(rows)).encode()
-        outputs.whole[sample + _DISTRIBUTIONS[bool(rows)]] = layouts.mosdepth_distribution(histogram).encode()
-        if rows:
-            outputs.whole[sample + _TARGETS] = partial(
-                rows.table, statistics.tally(inspection.TARGETS), least
-            )
-
-        outputs.summary |= self._inspector.figures(statistics, pipeline.lanes(sample), least)
         outputs.summary["depth"]["callable_bases"] = sum(piece["bases"] for piece in pieces)
-        outputs.summary[PLOTS] |= digest.depth_plots(
-            statistics.tally(inspection.WINDOWS), histogram, pipeline.axis
-        )
-        outputs.notes[FINGERPRINT] = {
-            "reference": pipeline.prepared.digest,
-            "sites": statistics.fingerprint.to_text(),
-        }
