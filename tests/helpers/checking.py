@@ -3,6 +3,7 @@
 import csv
 
 import numpy as np
+import pytest
 
 from benchmarks.contamination import mixed, sequenced, write_pairs
 from benchmarks.population import child_of, unrelated_people
@@ -12,6 +13,7 @@ from tests.helpers.jobs import mpiseq, run_json
 
 HEADER = "patient,sample,sex,negative_control,lane,fastq_1,fastq_2"
 DEPTH = 24
+TARGETS = "chr1\t0\t100000\tALL\nchrX\t1000\t23000\tDMD\nchrY\t500\t3500\tSRY\n"
 
 
 def simulate_projects(folder):
@@ -55,7 +57,7 @@ def simulate_projects(folder):
         "faulty",
         {
             "1,mixture,XX,": [mixed(reads(2, "XX"), reads(3, "XX", 3), 10)],
-            "F,mislabelled,XX,": [reads(0, "XY", half)],
+            "F,mislabelled,XX,": [reads(0, "XY", 16)],
             "3,stranger,XX,": [reads(4, "XX", 8), reads(4, "XX", 8), reads(3, "XX", 6)],
             "4,noisy,XX,": [reads(5, "XX", half), [tuple(map(misread, pair)) for pair in reads(5, "XX", 2)]],
             "5,one,XX,": [reads(6, "XX", 16)],
@@ -88,3 +90,22 @@ def flags_in(out):
 def table(path):
     with path.open(newline="") as file:
         return list(csv.DictReader(file, delimiter="\t"))
+
+
+@pytest.fixture(scope="session")
+def projects(made_once):
+    """The folder of both, with their results in `clean` and `faulty`."""
+
+    def make(folder):
+        simulate_projects(folder)
+        (folder / "targets.bed").write_text(TARGETS)
+        run_project(folder, "clean.csv", folder / "clean", "--ped", folder / "family.ped", "--fail-on-qc")
+        said = run_project(folder, "faulty.csv", folder / "faulty", *faulty_options(folder)).stderr
+        (folder / "faulty.log").write_text(said)
+
+    return made_once("checked projects", make)
+
+
+def faulty_options(folder):
+    archive = folder / "clean" / "qc.fingerprints.jsonl.gz"
+    return "--fingerprints", archive, "--targets", folder / "targets.bed", "--callable-depth", 4

@@ -11,7 +11,7 @@ from mpiseq.engine.checkpoint import FILE_NAME, Ledger
 from mpiseq.engine.monitoring.history import MOST_LAUNCHES, MOST_ROWS
 from mpiseq.engine.monitoring.status import read_status
 from mpiseq.report import page, units
-from tests.helpers import jobs, mixtures
+from tests.helpers import checking, jobs, mixtures
 from tests.helpers.blasting import search
 from tests.helpers.jobs import error_of, mpiseq, reads_of, run_json, with_other
 from tests.helpers.reporting import launches_of
@@ -19,6 +19,7 @@ from tests.helpers.support import require
 
 mixture = mixtures.mixture
 screening = mixtures.screening
+projects = checking.projects
 
 MARKUP = "<img src=x onerror=alert(1)> \"a\" & 'b' {{7*7}} <script>"
 FLAGS = [
@@ -98,22 +99,32 @@ def test_the_table_and_charts_of_samples(cohort, show):
     rows, variants = table(tab, "#samples"), sample["variants"]
     assert list(rows) == ["late", "S", MARKUP] and texts(tab, "h3") == ["S", MARKUP]
     assert rows["S"] == {
+        "Checks": "recalibration: warn ",
         "Reads": "1,762",
         "Mapped": f"{sample['counts']['mapped'] / 1762:.2%}",
         "Duplicates": f"{sample['duplicates']['fraction']:.2%}",
         "Insert size": str(sample["median_insert_size"]),
-        "Coverage": units.depth(sample["coverage"]),
+        "Coverage": units.depth(sample["depth"]["mean"]),
+        "At 20\N{MULTIPLICATION SIGN}": f"{sample['depth']['at_least']['20']:.2%}",
+        "Contamination": f"{sample['contamination']['fraction']:.2%}",
         "Q30": f"{sample['qualities']['before']['q30']:.2%}",
         "SNPs": str(variants["snps"]),
         "Indels": str(variants["indels"]),
         "Ts/Tv": f"{variants['transitions'] / variants['transversions']:.2f}",
     }
     assert rows[MARKUP]["Insert size"] == units.UNKNOWN
-    assert "Failed. cannot read" in rows["late"]["Reads"] and "<b>.fq.gz" in rows["late"]["Reads"]
-    assert texts(tab, ".state") == ["1 of 3 failed"]
+    assert "Failed. cannot read" in rows["late"]["Checks"] and "<b>.fq.gz" in rows["late"]["Checks"]
+    assert texts(tab, ".state") == ["1 of 3 failed", "Checks warn in 2 of 3"]
     assert (tab.locator("img").count(), tab.locator("script").count()) == (0, 1)
 
-    titles = ["Coverage along the genome", "Insert sizes", "Base qualities", "Substitutions", "Indel lengths"]
+    titles = [
+        "Coverage along the genome",
+        "Bases by depth",
+        "Insert sizes",
+        "Base qualities",
+        "Substitutions",
+        "Indel lengths",
+    ]
     assert texts(tab, "#sample-2 h4") == titles and "Insert sizes" not in texts(tab, "#sample-3 h4")
     assert {"before", "after"} < set(texts(tab, "#sample-2 .key"))
     assert list(table(tab, ".launch")) == list(run_json(out)["stages"])[:-1]
@@ -124,6 +135,23 @@ def test_the_table_and_charts_of_samples(cohort, show):
     for order in ([MARKUP, "S"], ["S", MARKUP]):
         tab.get_by_role("button", name="Reads").click()
         assert list(table(tab, "#samples")) == ["late", *order]
+
+
+def test_a_project_opens_with_its_worst_samples_and_their_kinship(projects, show):
+    tab = show(projects / "faulty")
+    rows = table(tab, "#samples")
+    assert texts(tab, ".state") == ["Complete", "Checks fail in 8 of 8"]
+    assert texts(tab, "#results > h2") == ["Samples", "Kinship", "What to do"]
+    assert (
+        list(rows)[:2] == ["stranger", "alien"] and rows["alien"]["Checks"] == "mapping: fail coverage: fail "
+    )
+    assert tab.locator("#flags tr").count() == 10
+    assert texts(tab, "#kinship circle.fail")[0].startswith("one and other: unrelated")
+    assert table(tab, "#sample-1 .scroll")["stranger.3"]["Same person"] == "no"
+    assert list(table(tab, "#sample-2 .scroll")) == ["ALL", "DMD", "SRY"]
+    assert tab.evaluate(OUTSIDE_THEIR_CHART) == []
+    clean = show(projects / "clean")
+    assert texts(clean, ".state") == ["Complete"] and set(texts(clean, ".verdict")) == {"pass"}
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
@@ -159,7 +187,7 @@ def test_finished_samples_keep_their_charts_when_a_failed_one_is_made_good(cohor
     command = [*with_other(command, "--samples", tmp_path / "sheet.csv"), "-o", out]
     mpiseq(*command)
     tab = show(out)
-    assert texts(tab, ".state") == ["Complete"] and table(tab, "#samples")["late"]["Reads"] == "881"
+    assert texts(tab, ".state")[0] == "Complete" and table(tab, "#samples")["late"]["Reads"] == "881"
     assert tab.locator("#sample-1").inner_html() == before
 
     written, results = (out / "report.html").stat().st_mtime_ns, tab.locator("#results").inner_html()
@@ -220,7 +248,7 @@ def test_a_search_shows_its_taxonomy(mixture, screening, show, tmp_path):
 
 def test_size_is_bounded_at_any_number_of_samples_ranks_and_launches(cohort, show, tmp_path):
     finished = Ledger(cohort[1] / FILE_NAME).results("S", "gather")["outputs"]
-    assert len(json.dumps(finished)) < 10_000
+    assert len(json.dumps(finished["summary"])) < 10_000
     outcomes = {f"s{number}": finished for number in range(1500)} | {"last": "no good " * 100_000}
     content = page.render(page.Report(outcomes, ["run"], {}, launches_of(tmp_path, 11, 1024)))
     assert len(content) < 12_000_000

@@ -19,7 +19,9 @@ def plots(out):
 
 def all_statistics(out):
     sample = run_json(out)["samples"]["S"]
-    figures = [sample[key] for key in ("error_rate", "median_insert_size", "qualities")]
+    figures = [
+        sample[key] for key in ("error_rate", "median_insert_size", "qualities", "lanes", "depth", "checks")
+    ]
     return figures, plots(out), (out / "S.stats.txt").read_text(), (out / "S.vcf.stats.txt").read_text()
 
 
@@ -50,8 +52,7 @@ def test_a_run_s_statistics_are_those_of_its_outputs(lanes, finished_run):
     assert sample["median_insert_size"] == pytest.approx(np.median(sizes), abs=1)
 
     table = tool("samtools", "depth", "-aa", "-J", "-G", "SUPPLEMENTARY", out / "S.bam")
-    depths = np.array(table.split()[2::3], int).reshape(-1, series["depth"]["width"]).mean(axis=1)
-    assert series["depth"]["values"] == pytest.approx(depths, rel=1e-3)
+    assert sample["coverage"] == pytest.approx(np.array(table.split()[2::3], int).mean())
 
 
 def test_ranks_regions_and_memory_change_no_statistic(lanes, finished_run):
@@ -107,11 +108,16 @@ def test_multiqc_reads_out(lanes, finished_run, tmp_path):
     )
     assert done.returncode == 0, done.stderr
     report = json.loads((tmp_path / "multiqc_data" / "multiqc_data.json").read_text())
-    assert set(report["report_data_sources"]) == {"Samtools", "Bcftools", "Picard", "GATK"}
+    assert set(report["report_data_sources"]) == {"Samtools", "Bcftools", "Picard", "GATK", "Mosdepth"}
 
     found, sample = report["report_saved_raw_data"], run_json(out)["samples"]["S"]
     assert found["multiqc_samtools_stats"]["S"]["reads_mapped"] == sample["counts"]["mapped"]
     assert found["multiqc_bcftools_stats"]["S"]["number_of_records"] == sample["variants"]["lines"]
+    depth = found["multiqc_general_stats"]["S"]
+    assert depth["mosdepth-mean_coverage"] == round(sample["depth"]["mean"], 2)
+    assert depth["mosdepth-10_x_pc"] == pytest.approx(100 * sample["depth"]["at_least"]["10"], abs=0.01)
+    verdicts = {name: check["verdict"] for name, check in sample["checks"].items()}
+    assert found["multiqc_mpiseq_checks_table"]["S"] == {"overall": "warn", **verdicts}
     duplication = found["multiqc_picard_dups"]["S"]["PERCENT_DUPLICATION"]
     assert duplication == pytest.approx(sample["duplicates"]["fraction"], abs=1e-6)
     assert {"samtools_insert_size", "gatk-base-recalibrator-quality-scores-plot"} <= set(

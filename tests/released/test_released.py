@@ -17,6 +17,8 @@ from tests.released import make
 RELEASE = Path(__file__).with_name("c838036")
 PINNED = json.loads(RELEASE.with_suffix(".json").read_text())
 JOBS = PINNED["jobs"]
+ADDED = (".callable.bed.gz", ".targets.tsv", ".mosdepth.summary.txt", ".dist.txt")
+"""The outputs that a sample has gained since."""
 
 
 @pytest.fixture(scope="module")
@@ -72,17 +74,22 @@ def test_a_killed_job_finishes_with_the_releases_result(job, stage, stored):
     index = times(stored / "ref.fa.mpiseq")
 
     run_again(job, out.name, stored)
-    assert output_names(out) == output_names(expected)
+    added = {name for name in output_names(out) if name.endswith(ADDED)}
+    assert sorted({*output_names(out)} - added) == output_names(expected)
     # The haplotype caller has been revised since: the genotypes stay, and the rest is as in a new job.
     if job == "gvcf":
         run_again(job, "gvcf-anew", stored)
         assert genotypes(out / "S.g.vcf.gz") == genotypes(expected / "S.g.vcf.gz") != []
-    for name in output_names(out):
+    for name in output_names(expected):
         is_revised = job == "gvcf" and ".vcf." in name
         if Path(name).suffix not in (".bai", ".crai", ".tbi"):
             same = (stored / "gvcf-anew" if is_revised else expected) / name
             assert content(out / name, stored / "ref.fa") == content(same, stored / "ref.fa"), name
     run = run_json(out)
+    if job in ("run", "gvcf", "cohort", "bam", "align"):
+        assert all(
+            s["checks"]["coverage"]["value"] == s["depth"]["mean"] > 0 for s in run["samples"].values()
+        )
     chunks = sum(sample.get("chunks", 0) for sample in run["samples"].values())
     tasks = sum(run["stages"].get(name, {"tasks": 0})["tasks"] for name in ("align", "join"))
     # Reading a BAM has been revised since, to spell out the bases that are written as =.
@@ -93,7 +100,8 @@ def test_a_killed_job_finishes_with_the_releases_result(job, stage, stored):
 @pytest.mark.parametrize("job", JOBS)
 def test_a_finished_job_stays_finished(job, stored):
     out = shutil.copytree(stored / job, stored / f"{job}-again")
-    before = {name: (out / name).stat().st_mtime_ns for name in output_names(out)}
+    kept = [*output_names(out), *["run.json", "report.html"] * (job != "map")]
+    before = {name: (out / name).stat().st_mtime_ns for name in kept if (out / name).exists()}
     assert "complete" in mpiseq("status", out).stdout
     said = run_again(job, out.name, stored).stderr
     assert {name: (out / name).stat().st_mtime_ns for name in before} == before

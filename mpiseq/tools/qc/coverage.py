@@ -160,7 +160,7 @@ class Targets:
         for row, mean, bases, is_dropped in zip(
             self._rows(np.arange(len(self._names))), *columns, strict=True
         ):
-            writer.writerow([*row, f"{mean:.2f}", *bases, "yes" if is_dropped else "no"])
+            writer.writerow([*row, f"{mean:.4f}", *bases, "yes" if is_dropped else "no"])
         return text.getvalue().encode()
 
     def _measured(self, counted: Tally, least_depth: int, absent: Intervals) -> tuple[F64, I64, Bool]:

@@ -29,6 +29,14 @@ def test_sarek_sheet(tmp_path):
     assert [str(file) for file in b.lanes[0].files] == ["/reads/b.fq"]
 
 
+def test_patients_and_negative_controls(tmp_path):
+    sheet = "Patient,sample,Negative control,fastq_1\np,a,TRUE,1.fq\np,b,0.0,2.fq\nNA,c,,3.fq\nNA,d,NA,4.fq\n"
+    found = [(sample.patient, sample.is_control) for sample in read(tmp_path, sheet)]
+    assert found == [("p", True), ("p", False), (None, False), (None, False)]
+    with pytest.raises(InputError, match="line 2: the negative_control is 'water'"):
+        read(tmp_path, sheet.replace("TRUE", "water"))
+
+
 def test_accents_are_unified_in_names_but_not_in_paths(tmp_path):
     (sample,) = read(tmp_path, "sample,fastq_1\ne\u0301,e\u0301.fq\n\u00e9,b.fq\n")
     assert (sample.name, sample.lanes[0].files[0].name) == ("\u00e9", "e\u0301.fq")

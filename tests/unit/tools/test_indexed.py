@@ -148,7 +148,7 @@ def test_a_sheet_of_sarek(tmp_path):
         "patient,sex,status,sample,cram,crai\np,male,1,a,a.cram,i/a.crai\n"
     )
     assert read_alignment_sheet(sheet) == [
-        AlignedSample(tmp_path / "a.cram", "a", tmp_path / "i/a.crai", "XY", True)
+        AlignedSample(tmp_path / "a.cram", "a", tmp_path / "i/a.crai", "XY", True, "p")
     ]
 
 
