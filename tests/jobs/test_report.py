@@ -257,6 +257,9 @@ def test_size_is_bounded_at_any_number_of_samples_ranks_and_launches(cohort, sho
     assert texts(tab, ".state") == ["1 of 1,501 failed"] and "the last 8 of 11" in texts(tab, "header")[0]
     assert "1,000 of 1,501" in texts(tab, "#results > p")[0]
     assert next(iter(table(tab, "#samples"))) == "last" and tab.locator(".sample").count() == 999
+    assert not tab.locator("#sample-9").is_visible()
+    tab.get_by_role("link", name="s7", exact=True).click()
+    assert tab.locator("#sample-9").is_visible()
     assert tab.locator(".launch").count() == MOST_LAUNCHES
     assert tab.locator(".launch .align path").first.get_attribute("d").count("M") == MOST_ROWS
     row = table(tab, ".launch:nth-of-type(1)")["call"]

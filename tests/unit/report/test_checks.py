@@ -226,3 +226,14 @@ def test_a_damaged_archive_is_refused(fingerprints, tmp_path, change, message):
     (tmp_path / "a").write_text(json.dumps(entry | change))
     with pytest.raises(InputError, match=message):
         list(archive.read_archive(tmp_path / "a", "a"))
+
+
+def test_many_samples_of_one_person_keep_few_pairs_but_every_flag(fingerprints):
+    people = [
+        Person(str(n), Declared("p"), "", fingerprints["child" if n != 70 else "mother"]) for n in range(100)
+    ]
+    found = Identities(people, [])
+    checks = found.checks()
+    assert len(found.pairs) < 1200 and found.table.count(b"\n") == 1 + 4950
+    assert all(check["verdict"] == "fail" for check in checks.values())
+    assert checks["99"]["relatives"][0]["sample"] == "70" and "with 99 samples" in checks["70"]["advice"]
