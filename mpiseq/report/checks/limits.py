@@ -85,7 +85,7 @@ class CheckOptions(Options):
     errors: Limits = _limits("errors", _most_share, "0.02,0.03", "most edits per aligned base of a lane")
     q30: Limits = _limits("q30", _least_share, "0", "least share of Q30 bases in a lane")
     recalibration: Limits = _limits(
-        "recalibration", _least, "1e6", "fewest bases in a lane to learn qualities from"
+        "recalibration", _least, "5e6", "fewest bases in a lane to learn qualities from"
     )
     control: Limits = _limits(
         "control",
