@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import time
 
 from tests.helpers.jobs import ROOT
 
@@ -33,9 +34,10 @@ def test_a_wheel_built_from_the_source_archive_runs_the_demo(tmp_path):
     assert sources_in(source) == sources_in(ROOT)
 
     # Making the archive has brought Cython's translation of these same sources up to date.
-    shutil.copytree(
-        ROOT / "build/cython", source / "build/cython", copy_function=shutil.copy, dirs_exist_ok=True
-    )
+    shutil.copytree(ROOT / "build/cython", source / "build/cython", dirs_exist_ok=True)
+    # It must also be newer than Cython's own .pxd files, which the isolated build has yet to install.
+    for translation in (source / "build/cython").rglob("_*.c"):
+        os.utime(translation, (time.time() + 3600,) * 2)
     run(*build, "--wheel", source, cwd=tmp_path, CFLAGS="-O0")
     (wheel,) = tmp_path.glob("*.whl")
     run(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=tmp_path)
