@@ -15,6 +15,13 @@ from tests.helpers.jobs import ROOT, environment
 from tests.helpers.support import require
 
 SANITIZE = "-fsanitize=address,undefined -fno-sanitize-recover=all"
+# Cython's output is long and seldom hot, so optimising it costs more than it saves.
+COMPILER = """#!/bin/sh
+case "$*" in *"-c "*/_*".c "*) level=-O0 ;; *) level=-O1 ;; esac
+exec gcc "$@" $level
+"""
+# Outside programs such as bwa and ivar need no sanitizer. A Python child that lacks it fails at the import.
+PYTEST = "import os, sys, pytest; del os.environ['LD_PRELOAD']; sys.exit(pytest.main())"
 
 
 @pytest.mark.parametrize(
@@ -56,7 +63,10 @@ def test_the_native_code_runs_clean(native, tests, tmp_path, data):
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout.strip()
 
-    run(sys.executable, "setup.py", "build_ext", "--inplace", CFLAGS=f"-O1 {SANITIZE}", LDFLAGS=SANITIZE)
+    (tmp_path / "cc").write_text(COMPILER)
+    (tmp_path / "cc").chmod(0o755)
+    flags = {"CC": str(tmp_path / "cc"), "CFLAGS": SANITIZE, "LDFLAGS": SANITIZE}
+    run(sys.executable, "setup.py", "build_ext", "--inplace", **flags)
     assert b"__asan_report_load" in module.read_bytes()
     sanitized = {
         "LD_PRELOAD": run(require("gcc"), "-print-file-name=libasan.so"),
@@ -69,8 +79,8 @@ def test_the_native_code_runs_clean(native, tests, tmp_path, data):
     )
     run(
         sys.executable,
-        "-m",
-        "pytest",
+        "-c",
+        PYTEST,
         "--capture=sys",
         "--no-skips",
         "--basetemp=temporary",
