@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from mpiseq.simulation import simulate_demo
+from tests.helpers import forking
 from tests.helpers.blasting import make_small_set
-from tests.helpers.jobs import mpiseq, reads_of
+from tests.helpers.jobs import environment, mpiseq, reads_of
 from tests.helpers.samples import cut_excerpt, simulate_small
 from tests.helpers.servers import client_environment
 
@@ -94,7 +95,8 @@ def own_environment(made_once):
             if name != "no_proxy":
                 patch.setenv(name, value)
         patch.setenv("no_proxy", "127.0.0.1", prepend=",")  # pip may need the rest.
-        yield
+        with forking.allowed(environment()):
+            yield
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ import subprocess
 import time
 
 from mpiseq.errors import UsageError
-from tests.helpers import jobs
+from tests.helpers import forking, jobs
 
 COMPLETE, FAILED, LOST, STOPPED = 0, 1, 5, 75
 SEEDS = range(int(os.environ.get("MPISEQ_TEST_HISTORIES", 1)))
@@ -35,17 +35,20 @@ class History:
 
     def run_here(self, words, stop=None):
         """With `stop`, that signal comes a moment after one of the first lines that the command prints."""
-        self.calls.append((stop, *map(str, words)))
-        options = {"cwd": self.command.folder, "env": jobs.environment(), "stderr": subprocess.PIPE}
-        with subprocess.Popen([*jobs.MPISEQ, *map(str, words)], **options) as process:
-            said = b""
-            if stop:
-                said = b"".join(process.stderr.readline() for _ in range(self.rng.randint(1, 4)))
+        words = list(map(str, words))
+        self.calls.append((stop, *words))
+        options = {"cwd": self.command.folder, "env": jobs.environment()}
+        if stop:
+            with subprocess.Popen([*jobs.MPISEQ, *words], stderr=subprocess.PIPE, **options) as process:
+                lines = b"".join(process.stderr.readline() for _ in range(self.rng.randint(1, 4)))
                 time.sleep(self.rng.random() ** 3 / 4)
                 process.send_signal(stop)
-            said += process.communicate(timeout=jobs.TIMEOUT)[1]
-        self.calls.append((process.returncode, said.decode()[-600:]))
-        assert b"unexpected" not in said and b"Traceback" not in said
+                said = (lines + process.communicate(timeout=jobs.TIMEOUT)[1]).decode()
+        else:
+            process = forking.run((), jobs.MPISEQ, words, timeout=jobs.TIMEOUT, **options)
+            said = process.stderr
+        self.calls.append((process.returncode, said[-600:]))
+        assert "unexpected" not in said and "Traceback" not in said
         return process.returncode
 
     def status(self):

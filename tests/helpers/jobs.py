@@ -17,6 +17,7 @@ from benchmarks.processes import descendants, is_alive, ranks_under  # noqa: F40
 from mpiseq.cli import parse_arguments
 from mpiseq.engine.checkpoint import FILE_NAME, Ledger
 from mpiseq.formats.bam.sam import bam_header_size
+from tests.helpers import forking
 from tests.helpers.support import require
 
 MPISEQ = [sys.executable, "-m", "mpiseq"]
@@ -48,10 +49,8 @@ def environment(**extra):
 
 def mpiseq(*arguments, launcher=(), status=0, env=None, **options):
     """Run to the end, and check the exit status."""
-    command = [*launcher, *MPISEQ, *map(str, arguments)]
-    done = subprocess.run(
-        command, capture_output=True, text=True, timeout=TIMEOUT, env=environment(**env or {}), **options
-    )
+    words = list(map(str, arguments))
+    done = forking.run(launcher, MPISEQ, words, timeout=TIMEOUT, env=environment(**env or {}), **options)
     # A launcher may report its own killing of the other ranks instead of the failure.
     assert done.returncode == status or (launcher and status and done.returncode), done.stdout + done.stderr
     return done

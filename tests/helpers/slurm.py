@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import jobs
+from tests.helpers import forking, jobs
 from tests.helpers.support import require
 
 _CONFIGURATION = """\
@@ -166,6 +166,7 @@ def one_node_slurm(site=_PLAIN_SITE, accounts=()):
         sinfo = [*slurm.enter, "sinfo", "--noheader", "--partition=long", "--format=%T"]
         wait_until(lambda: subprocess.run(sinfo, capture_output=True).stdout == b"idle\n", *daemons)
         stack.callback(slurm.cancel_all)
+        stack.enter_context(forking.allowed(jobs.environment(), slurm.enter))
         yield slurm
 
 

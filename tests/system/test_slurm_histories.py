@@ -9,7 +9,7 @@ import time
 import pytest
 
 from mpiseq.engine.monitoring.status import read_status
-from tests.helpers import jobs
+from tests.helpers import forking, jobs
 from tests.helpers import slurm as fixtures
 from tests.helpers.histories import SEEDS, History
 from tests.helpers.history_commands import Run
@@ -26,9 +26,8 @@ class SubmittedHistory(History):
         self.slurm = slurm
 
     def mpiseq(self, *words):
-        command = [*self.slurm.enter, *jobs.MPISEQ, *map(str, words)]
         options = {"cwd": self.command.folder, "env": jobs.environment(), "timeout": jobs.TIMEOUT}
-        done = subprocess.run(command, capture_output=True, text=True, **options)
+        done = forking.run(self.slurm.enter, jobs.MPISEQ, list(map(str, words)), **options)
         self.calls.append((*map(str, words), done.returncode, done.stdout[:300], done.stderr[-300:]))
         assert "Traceback" not in done.stderr
         return done
