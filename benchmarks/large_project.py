@@ -14,8 +14,8 @@ from mpiseq.formats.pedigree import UNKNOWN, Person
 from mpiseq.options import values
 from mpiseq.report import page, run_json
 from mpiseq.report.checks.limits import CheckOptions
-from mpiseq.report.checks.project import FINGERPRINT, judge
-from mpiseq.report.checks.verdicts import Declared
+from mpiseq.report.checks.project import FINGERPRINT, judge, with_checks
+from mpiseq.report.checks.verdicts import Declared, overall
 
 _SITES, _SPACING = 120_000, 200
 """About as dense as in a thousand humans, and enough to fill a fingerprint."""
@@ -41,12 +41,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         finished, dict.fromkeys(finished, Declared()), CheckOptions(), [], [p for p, _ in people]
     )
     judged = time.process_time()
-    report = page.Report(judgement.added_to(finished), ["run"], {}, [], identities=judgement.identities)
+    report = page.Report(
+        with_checks(finished, judgement.checks), ["run"], {}, [], identities=judgement.identities
+    )
     size = options.report.write_bytes(page.render(report))
     rows = [
         ["Judging, CPU s", f"{judged - start:.1f}"],
         ["Rendering, CPU s", f"{time.process_time() - judged:.1f}"],
-        ["Samples that fail", str(len(judgement.failures))],
+        ["Samples that fail", str(sum(overall(own) == "fail" for own in judgement.checks.values()))],
         ["Report, MB", f"{size / 1e6:.1f}"],
         *([f"{name}, MB", f"{len(content) / 1e6:.1f}"] for name, content in judgement.files.items()),
         ["A sample in the checkpoint, kB", f"{len(json.dumps(next(iter(finished.values())))) / 1e3:.0f}"],

@@ -29,6 +29,7 @@ from mpiseq.planning import input_sizes
 from mpiseq.planning.outlook import ReferenceOutlook, look_at_reference
 from mpiseq.planning.workloads import HUMAN_BASES
 from mpiseq.reference import PreparedReference
+from mpiseq.report.checks.archive import read_archive
 from mpiseq.storage import remote
 from mpiseq.storage.urls import Url
 from mpiseq.system import checks, folders
@@ -67,6 +68,9 @@ def look_ahead(arguments: Namespace, scratch: Path) -> Preflight:
     refuse_namesake(arguments.out, ledger, names, arguments.joint)
     if isinstance(arguments.ped, Path):
         Families(arguments.ped, names) if arguments.joint else read_pedigree(arguments.ped)
+    for path in arguments.fingerprints:
+        if isinstance(path, Path):
+            list(read_archive(path, str(path)))
     for path in arguments.known_sites:
         if isinstance(path, Path):
             check_known_sites(path, contigs)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mpiseq.engine.stage import Pipeline
-from mpiseq.engine.tasks import Endings
+from mpiseq.engine.tasks import Finished
 from mpiseq.errors import InputError, MpiseqError, UsageError, some_of
 from mpiseq.formats import pedigree
 from mpiseq.formats.sheet.samples import Sample
@@ -13,9 +13,9 @@ from mpiseq.options import Chosen
 from mpiseq.report import run_json
 from mpiseq.report.checks.archive import Person, read_archive
 from mpiseq.report.checks.limits import CheckOptions
-from mpiseq.report.checks.project import Judgement, judge
-from mpiseq.report.checks.verdicts import Declared
-from mpiseq.system.checks import counted
+from mpiseq.report.checks.project import SEXES, Judgement, judge
+from mpiseq.report.checks.verdicts import Check, Declared
+from mpiseq.system.checks import counted, listed
 from mpiseq.system.files import publish
 
 
@@ -37,11 +37,24 @@ class Checking:
 
     def _read(self, archives: Mapping[Path, str], ped: Path | None) -> None:
         self._archived = [person for archive in archives.items() for person in self._read_archive(*archive)]
-        self._family = pedigree.read_pedigree(ped) if ped else []
-        names = {*self.declared, *(declared.patient for declared in self.declared.values())}
-        if ped and self.declared and not names & {member.name for member in self._family}:
+        if ped:
+            self._family = pedigree.read_pedigree(ped)
+            self._check_pedigree(ped)
+
+    def _check_pedigree(self, path: Path) -> None:
+        members = {member.name: member for member in self._family}
+        samples = {name: declared for name, declared in self.declared.items() if not declared.is_control}
+        found = {name: members.get(name) or members.get(own.patient or "") for name, own in samples.items()}
+        if not any(found.values()):
             raise InputError(
-                f"{ped} names none of the samples. Its second column must have their names or patients."
+                f"{path} names none of the samples. Its second column must have their names or patients."
+            )
+        if missing := [name for name, member in found.items() if not member]:
+            self._job.progress.warn(f"{path} does not name {listed(missing)}.")
+        sexes = {name: SEXES.get(member.sex) for name, member in found.items() if member}
+        if other := [name for name, sex in sexes.items() if sex and samples[name].sex not in (None, sex)]:
+            self._job.progress.warn(
+                f"{path} and the sheet give {listed(other)} different sexes. The sheet's counts."
             )
 
     def _read_archive(self, path: Path, name: str) -> list[Person]:
@@ -59,19 +72,13 @@ class Checking:
             )
         return fitting
 
-    def judge(self, endings: Endings, noted: Mapping[str, list[Any]]) -> Judgement | None:
-        """`noted` is what earlier sheets said, which stands for the samples that this call does not name."""
-        finished = {
-            n: made for n, made in endings.items() if isinstance(made, Mapping) and run_json.is_of_reads(made)
-        }
-        declared = {name: self.declared.get(name) or Declared(*noted.get(name, ())) for name in finished}
-        return judge(finished, declared, self._options, self._archived, self._family) if finished else None
+    def judge(self, finished: Mapping[str, Finished], declared: Mapping[str, Declared]) -> Judgement:
+        of_each = {name: declared.get(name, Declared()) for name in finished}
+        return judge(finished, of_each, self._options, self._archived, self._family)
 
     def publish(self, judgement: Judgement, options: Mapping[str, Any]) -> None:
         """A finished job keeps its files unless the verdicts have changed. Then its report goes, to be made again."""
         out, run = self._job.out, run_json.read(self._job.out)
-        if run and not judgement.is_measured:
-            return
         for name in run_json.OF_CHECKS:
             if name not in judgement.files:
                 (out / name).unlink(missing_ok=True)
@@ -90,9 +97,13 @@ class Checking:
             run["options"].setdefault("qc", {}).update(options["qc"])
             run_json.write(out, run)
 
-    def enforce(self, judgement: Judgement) -> None:
-        if self._options.fail_on_qc and (failures := judgement.failures):
-            failed = some_of(f"{sample} ({', '.join(names)})" for sample, names in failures.items())
+    def enforce(self, checks: Mapping[str, Mapping[str, Check]]) -> None:
+        failures = {
+            sample: [n for n, one in own.items() if one["verdict"] == "fail"]
+            for sample, own in checks.items()
+        }
+        if self._options.fail_on_qc and any(failures.values()):
+            failed = some_of(f"{sample} ({', '.join(names)})" for sample, names in failures.items() if names)
             raise MpiseqError(
                 f"--fail-on-qc: checks have failed for {failed}. The outputs are complete, and "
                 f"{self._job.out / run_json.REPORT_NAME} says what to do."

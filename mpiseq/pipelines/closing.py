@@ -11,7 +11,7 @@ from mpiseq.engine.driver import Driver
 from mpiseq.engine.job import Job
 from mpiseq.engine.monitoring.history import History
 from mpiseq.engine.stage import Pipeline
-from mpiseq.engine.tasks import Endings, Key
+from mpiseq.engine.tasks import Endings, Finished, Key
 from mpiseq.errors import MpiseqError, UsageError
 from mpiseq.options import Origins
 from mpiseq.pipelines import upload
@@ -19,14 +19,14 @@ from mpiseq.pipelines.checking import Checking
 from mpiseq.pipelines.transfer import ResultOptions
 from mpiseq.pipelines.updating import UpdateOptions
 from mpiseq.report import bottleneck, run_json
-from mpiseq.report.checks.project import Judgement
+from mpiseq.report.checks.project import Judgement, with_checks
 from mpiseq.report.checks.verdicts import Declared
 from mpiseq.report.summary import closing_summary, flag_lines
 from mpiseq.storage import remote
 from mpiseq.storage.urls import redact
 from mpiseq.system.files import partial_path, publish
 
-_SHEETS = "/sheets"
+_NOTES, _CHECKS = "/checks", "checks"
 
 
 def close_out(
@@ -44,14 +44,14 @@ def close_out(
     judgement: Judgement | None = None
     if history := job.monitor.history:
         job.monitor.begin()
-        endings = driver.endings()
-        if checking and (judgement := _judge(driver, checking, endings)):
-            endings = judgement.added_to(endings)
-            job.threads.run(lambda: checking.publish(judgement, options))
+        judgement = _judge(driver, checking, options) if checking else None
+        endings = _with_checks(driver, driver.endings())
         # A finished job's report is left alone, or made again if it is missing.
         if not all((job.out / name).exists() for name in (run_json.REPORT_NAME, run_json.FILE_NAME)):
             run = run_json.read(job.out) or run_json.describe_run(job, options, origins, tools, {})
-            job.threads.run(lambda: _write_report(job.out, history, endings, tools, run, judgement=judgement))
+            listed = {name: made for name, made in samples_in_out(driver).items() if name in run["samples"]}
+            shown = _with_checks(driver, {**listed, **endings})
+            job.threads.run(lambda: _write_report(job.out, history, shown, tools, run, judgement=judgement))
     names = _to_upload(driver, endings)
     names += [*(name for name in run_json.OF_CHECKS if (job.out / name).exists()), run_json.REPORT_NAME]
     uploading = upload.Upload(pipeline, destination, names) if destination else None
@@ -68,7 +68,7 @@ def close_out(
             f"Nothing {'else ' if destination else ''}to do: {job.out} is complete. "
             "--restart would discard the results of all that this call names, and make them again."
         )
-        for line in flag_lines(judgement.checks if judgement else {}, job.out):
+        for line in flag_lines(judgement.of(driver.groups) if judgement else {}, job.out):
             job.progress.say(line)
     else:
         run = _write_run_json(job, options, origins, tools, endings)
@@ -76,17 +76,42 @@ def close_out(
     if uploading:
         job.threads.run(lambda: _mark_complete(driver, uploading))
     if checking and judgement and not driver.failures:
-        checking.enforce(judgement)
+        checking.enforce(judgement.of(driver.groups))
 
 
-def _judge(driver: Driver, checking: Checking, endings: Endings) -> Judgement | None:
-    """What a sheet says of a sample is noted, for later calls that do not name it."""
-    noted = driver.results(_SHEETS)["sheet"]
-    judgement = driver.job.threads.run(lambda: checking.judge(endings, noted))
-    for name, declared in checking.declared.items() if judgement and judgement.is_measured else ():
-        if Declared(*noted.get(name, ())) != declared:
-            driver.checkpoint.record(Key(_SHEETS, "sheet", name), list(declared))
+def samples_in_out(driver: Driver) -> dict[str, Finished]:
+    """On the root: those that any call has finished, while they have files. This call's come first."""
+    checkpoint, out = driver.checkpoint, driver.job.out
+    found = {name: checkpoint.published(name) for name in (*driver.groups, *checkpoint.groups)}
+    return {
+        name: made
+        for name, made in found.items()
+        if made
+        and "read_groups" in made["summary"]
+        and any((out / file).exists() for file in made["outputs"])
+    }
+
+
+def _judge(driver: Driver, checking: Checking, options: Mapping[str, Any]) -> Judgement | None:
+    """What the sheet said of a sample and how it was judged are noted, for later calls that do not name it."""
+    job, noted = driver.job, driver.results(_NOTES)[_CHECKS]
+    finished = {name: made for name, made in samples_in_out(driver).items() if name not in driver.failures}
+    if not finished:
+        return None
+    declared = {name: Declared(*note["declared"]) for name, note in noted.items()} | checking.declared
+    judgement = job.threads.run(lambda: checking.judge(finished, declared))
+    if judgement.is_measured or not (job.out / run_json.FILE_NAME).exists():
+        for name, checks in judgement.checks.items():
+            if noted.get(name) != (note := {"declared": list(declared.get(name, ())), "checks": checks}):
+                driver.checkpoint.record(Key(_NOTES, _CHECKS, name), note)
+        job.threads.run(lambda: checking.publish(judgement, options))
     return judgement
+
+
+def _with_checks(driver: Driver, endings: Endings) -> Endings:
+    """Their table is withdrawn when work on any sample begins."""
+    noted = driver.results(_NOTES)[_CHECKS] if (driver.job.out / run_json.CHECKS_NAME).exists() else {}
+    return with_checks(endings, {name: note["checks"] for name, note in noted.items()})
 
 
 def report_failure(out: Path, error: MpiseqError, history: History, endings: Endings | None = None) -> None:

@@ -192,7 +192,7 @@ def is_to_restart(driver: Driver) -> bool:
 
 def remove_outputs(job: Job, names: Mapping[str, Sequence[str]], inputs: Iterable[Path]) -> None:
     """For --restart, by whose they are. They go first, so that none can be taken for a result of the new job."""
-    all_names = [*run_json.CLOSING_NAMES, *chain.from_iterable(names.values())]
+    all_names = [run_json.FILE_NAME, run_json.REPORT_NAME, *chain.from_iterable(names.values())]
     if needed := {(job.out / name).resolve() for name in all_names} & {path.resolve() for path in inputs}:
         raise UsageError(f"--restart would delete {min(needed)}, which this job reads. Use another OUT.")
     for name in all_names:

@@ -19,7 +19,7 @@ def overview(found: Survey, finished_tasks: Mapping[str, int]) -> dict[str, Any]
     is_live = found.state == "running" and status is not None and status.state == "running"
     latest = {stage.name: stage for stage in status.stages} if status else {}
     # The checkpoint also holds notes that are no stage to the user.
-    notes = ("claim", "stream", "pipe", "restart", "update", "failure", "sheet")
+    notes = ("claim", "stream", "pipe", "restart", "update", "failure", "checks")
     names = dict.fromkeys([*latest, *(name for name in finished_tasks if name not in notes)])
     stages = [_stage(name, latest.get(name), finished_tasks.get(name), is_live) for name in names]
     return {

@@ -4,7 +4,7 @@ import json
 import platform
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
@@ -25,8 +25,6 @@ KINSHIP_NAME = "qc.kinship.tsv"
 FINGERPRINTS_NAME = "qc.fingerprints.jsonl.gz"
 MULTIQC_NAME = "qc.checks_mqc.json"
 OF_CHECKS = (CHECKS_NAME, KINSHIP_NAME, FINGERPRINTS_NAME, MULTIQC_NAME)
-CLOSING_NAMES = (FILE_NAME, REPORT_NAME, *OF_CHECKS)
-"""The files that a job writes as it ends."""
 VERSION = 1
 PLOTS = "plots"
 """The part of a sample's summary that only the report shows."""
@@ -99,18 +97,14 @@ def versions(tools: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def withdraw(out: Path) -> None:
+def withdraw(out: Path, names: Sequence[str] = (FILE_NAME, REPORT_NAME)) -> None:
     """Remove what tells of an earlier end of the job."""
-    for name in CLOSING_NAMES:
+    for name in names:
         (out / name).unlink(missing_ok=True)
 
 
 def write(out: Path, run: Mapping[str, Any]) -> None:
     publish(out / FILE_NAME, json.dumps(run, indent=1, default=str).encode() + b"\n")
-
-
-def is_of_reads(ending: Mapping[str, Any]) -> bool:
-    return "read_groups" in ending["summary"]
 
 
 def read(out: Path) -> dict[str, Any]:

@@ -45,7 +45,10 @@ def test_the_default_is_the_bam_of_run_without_calls(align, folder, finished_run
     assert sorted(path.name for path in out.glob("S.*")) == [
         "S.bam",
         "S.bam.bai",
+        "S.callable.bed.gz",
         "S.markdup.txt",
+        "S.mosdepth.global.dist.txt",
+        "S.mosdepth.summary.txt",
         "S.stats.txt",
     ]
     assert pysam.AlignmentFile(out / "S.bam").count("chr20_10m", 100_000, 200_000) > 5000

@@ -193,7 +193,13 @@ def test_a_bad_sample_fails_alone_and_finished_ones_stay(real_set, finished_run,
         "S": "complete",
         "absent": "failed",
     }
-    assert {path.name.partition(".")[0] for path in out.glob("*.*")} == {"S", "run", "report", "checkpoint"}
+    assert {path.name.partition(".")[0] for path in out.glob("*.*")} == {
+        "S",
+        "qc",
+        "run",
+        "report",
+        "checkpoint",
+    }
     assert variant_lines(out) == variant_lines(finished_run(folder))
 
     made = (out / "S.bam").stat().st_mtime_ns

@@ -52,7 +52,7 @@ def test_each_fault_is_flagged_by_name_everywhere(projects):
     assert checks["mixture"]["contamination"]["low"] < 0.1 < checks["mixture"]["contamination"]["high"]
     for sample, lane in ("stranger", "stranger.3"), ("noisy", "noisy.2"):
         assert [
-            name for name, own in checks[sample]["lanes"]["lanes"].items() if own["verdict"] != "pass"
+            name for name, own in checks[sample]["lanes"]["lanes"].items() if own["verdict"] == "fail"
         ] == [lane]
     archived = checks["mislabelled"]["identity"]["relatives"][0]
     assert archived["sample"].startswith("father in ") and archived["relation"] == "same person"
@@ -91,9 +91,39 @@ def test_other_limits_or_patients_only_judge_again(projects, tmp_path):
     assert run_json(out)["stages"] == run_json(projects / "faulty")["stages"]
 
     header, *rows = sheet.splitlines(keepends=True)
-    (tmp_path / "sheet.csv").write_text(header + rows[0])
-    run_project(projects, tmp_path / "sheet.csv", out, *options, "--update")
-    assert set(flags_in(out)) == FAULTS - {("one", "identity"), ("other", "identity")}
+    (tmp_path / "sheet.csv").write_text(header + next(row for row in rows if ",one," in row))
+    said = run_project(projects, tmp_path / "sheet.csv", out, *options, "--fail-on-qc").stderr
+    assert set(flags_in(out)) == FAULTS - {("one", "identity"), ("other", "identity")} and "FAIL" not in said
+    assert len(gzip.decompress((out / "qc.fingerprints.jsonl.gz").read_bytes()).splitlines()) == 7
+    assert "mislabelled" in (out / "report.html").read_text()
+
+
+def test_targets_lose_what_is_excluded_and_joint_keeps_the_verdicts(projects, tmp_path):
+    bed, out = tmp_path / "targets.bed", tmp_path / "out"
+    bed.write_text("chr1\t1000\t3000\tA\nchr1\t4000\t4100\tB\n")
+    (tmp_path / "excluded.bed").write_text("chr1\t1500\t2000\nchr1\t4000\t5000\n")
+    call = [
+        "call",
+        "-r",
+        projects / "ref.fa",
+        projects / "clean/father.bam",
+        "--caller",
+        "haplotype",
+        "--gvcf",
+    ]
+    call += ["--targets", bed, "--exclude", tmp_path / "excluded.bed", "--qc-coverage", "90,80", "-o", out]
+    mpiseq(*call)
+    bed.write_text(bed.read_text().replace("A", "BRCA1"))
+    assert "changed since father.targets.tsv was written" in mpiseq(*call).stderr
+    (out / "father.targets.tsv").unlink()
+    assert "changed since" not in mpiseq(*call).stderr
+    rows = [(row["start"], row["end"], row["name"]) for row in table(out / "father.targets.tsv")]
+    assert rows == [("1000", "1500", "BRCA1"), ("2000", "3000", "BRCA1")]
+
+    before = checks_in(out), (out / "qc.checks.tsv").read_text()
+    mpiseq("joint", "-r", projects / "ref.fa", out / "father.g.vcf.gz", "-o", out)
+    assert (checks_in(out), (out / "qc.checks.tsv").read_text()) == before
+    assert flags_in(out) == {("father", "coverage"): "fail"}
 
 
 def test_ranks_regions_and_the_command_change_no_check(projects, tmp_path):

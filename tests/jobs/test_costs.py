@@ -46,7 +46,7 @@ def test_costs_are_those_of_the_run(three_lanes):
     assert costs.bases == 3 * 3000 * 300
     assert costs.input_bytes == sum(path.stat().st_size for path in three_lanes.parent.glob("*.gz"))
     outputs = sum((three_lanes / name).stat().st_size for name in ("S.bam", "S.vcf.gz"))
-    assert costs.output_bytes == pytest.approx(outputs, rel=0.01)
+    assert costs.output_bytes == sum(path.stat().st_size for path in three_lanes.glob("S.*"))
     assert costs.stages["call"].stored_bytes == pytest.approx(outputs, rel=0.1)
     assert 0 < costs.stages["align"].serial_seconds < costs.stages["align"].cpu_seconds / 4
     assert check_run(costs, run).measured == run["seconds"] - sum(run["step_seconds"].values())

@@ -7,6 +7,7 @@ import pytest
 
 from mpiseq.engine.checkpoint import FILE_NAME, Ledger
 from mpiseq.engine.store import is_in_place
+from mpiseq.formats import bgzf
 from tests.helpers import jobs
 from tests.helpers.jobs import CUTS, mpiseq, reads_of, result, run_json, traffic, with_other
 from tests.helpers.stopping import kill_in
@@ -18,6 +19,12 @@ def pieces_of(out):
     return [notes["records"]["data"] for notes in Ledger(out / FILE_NAME).results("S", "call").values()]
 
 
+def copied_bytes(out):
+    """While gathering, besides the callable BED, whose seams are only known then."""
+    lines = (out / "S.callable.bed.gz").read_bytes().removesuffix(bgzf.EOF)
+    return run_json(out)["stages"]["gather"]["weight"] - len(lines)
+
+
 def test_with_enough_memory_chunks_and_outputs_are_written_once_and_not_read(small, finished_run, tmp_path):
     mpiseq("run", *reads_of(small), *ROOMY, "-n", 3, "--threads", 1, "-o", tmp_path)
     assert result(tmp_path) == result(finished_run(small, *CUTS))
@@ -25,7 +32,7 @@ def test_with_enough_memory_chunks_and_outputs_are_written_once_and_not_read(sma
     chunks = sum(rank["stored_bytes"] for rank in run_json(tmp_path)["stages"]["align"]["ranks"])
     assert chunks + size < moved["out_written"] < chunks + 1.25 * size
     assert traffic(tmp_path, "sort", "call")["out_read"] < size / 4 and not moved["scratch_written"]
-    assert run_json(tmp_path)["stages"]["gather"]["weight"] == 0
+    assert copied_bytes(tmp_path) == 0
     assert (tmp_path / "S.bam").stat().st_nlink == 1
 
 
@@ -62,7 +69,7 @@ def test_pieces_in_place_are_used_again(change, small, finished_run, tmp_path, m
     assert result(out) == result(finished_run(small, *CUTS))
     stages = run_json(out)["stages"]
     assert stages["call"]["tasks"] == len(pieces_of(out)) - len(saved) + (change == "a damaged piece")
-    assert "align" not in stages and (stages["gather"]["weight"] > 0) == (change == "a longer header")
+    assert "align" not in stages and (copied_bytes(out) > 0) == (change == "a longer header")
     assert not list(out.glob(".*")) and not (out / "work").exists()
 
 

@@ -174,7 +174,6 @@ def test_a_real_de_novo_mutation_ranks_first_for_us_and_for_bcftools(real_set, t
 @pytest.mark.parametrize(
     ("options", "status", "message"),
     [
-        (["--ped", "family.ped"], 2, "--ped needs --joint"),
         (["--joint", "--caller", "bcftools"], 2, "--joint needs gVCFs"),
         (
             ["--joint", "--sample", "cohort"],

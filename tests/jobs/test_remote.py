@@ -16,7 +16,12 @@ MATES = ("reads_1.fq.gz", "reads_2.fq.gz")
 def outputs(out):
     return {
         name: (out / name).read_bytes()
-        for name in [*run_json(out)["samples"]["S"]["outputs"], "report.html", "run.json"]
+        for name in [
+            *run_json(out)["samples"]["S"]["outputs"],
+            *(path.name for path in out.glob("qc.*")),
+            "report.html",
+            "run.json",
+        ]
     }
 
 

@@ -6,6 +6,7 @@ A few kinds of change are tried by default. MPISEQ_TEST_HISTORIES=N tries all, a
 import gzip
 import os
 import random
+import re
 import shutil
 
 import pytest
@@ -16,6 +17,8 @@ from tests.helpers.projects import ALONE, CHANGES, FIRST, Project, files_of, lay
 KILLS = int(os.environ.get("MPISEQ_TEST_HISTORIES", 0))
 USUAL = ["replaced lane of the same size", "sample taken off", "caller after recalibration"]
 KILLED = ["new lane", "gvcf on"]
+REMADE = re.compile(r"\.(vcf|callable|targets|mosdepth)\.")
+"""When a sample is called again."""
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +32,7 @@ def unchanged_files(kind, out):
     before, after, keeps_alignments = CHANGES[kind]
     if before.options == after.options:
         return files_of(out, "B") * ("B" in before.samples) + files_of(out, "A") * keeps_alignments
-    return [path for path in files_of(out, "A") if keeps_alignments and ".vcf." not in path.name]
+    return [path for path in files_of(out, "A") if keeps_alignments and not REMADE.search(path.name)]
 
 
 @pytest.mark.parametrize("kind", CHANGES if KILLS else USUAL)

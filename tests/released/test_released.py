@@ -86,7 +86,7 @@ def test_a_killed_job_finishes_with_the_releases_result(job, stage, stored):
             same = (stored / "gvcf-anew" if is_revised else expected) / name
             assert content(out / name, stored / "ref.fa") == content(same, stored / "ref.fa"), name
     run = run_json(out)
-    if job in ("run", "gvcf", "cohort", "bam", "align"):
+    if job in ("run", "gvcf", "cohort", "bam", "align") and stage != "upload":
         assert all(
             s["checks"]["coverage"]["value"] == s["depth"]["mean"] > 0 for s in run["samples"].values()
         )

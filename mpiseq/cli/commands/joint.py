@@ -17,7 +17,8 @@ from mpiseq.report.checks.limits import CheckOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_options(parser, GvcfOptions, OutOptions, ReferenceOptions, ResultOptions, CohortOptions, CheckOptions)
+    add_options(parser, GvcfOptions, OutOptions, ReferenceOptions, ResultOptions, CohortOptions)
+    add_options(parser, CheckOptions, only=["--ped"])
     jobs.add_job_arguments(parser)
     add_options(parser, UpdateOptions)
 

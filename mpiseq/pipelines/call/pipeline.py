@@ -8,7 +8,13 @@ from mpiseq.pipelines import closing, resume, transfer
 from mpiseq.pipelines.call.inputs import AlignmentOptions, open_files
 from mpiseq.pipelines.checking import Checking
 from mpiseq.pipelines.joint.pipeline import cohort_after
-from mpiseq.pipelines.reads.pipeline import CALLING, call_files, keep_others_in_report, possible_names
+from mpiseq.pipelines.reads.pipeline import (
+    CALLING,
+    call_files,
+    keep_others_in_report,
+    possible_names,
+    warn_of_earlier_targets,
+)
 from mpiseq.pipelines.reads.shared import IndexedPipeline, fetch_inputs, prepare_reference
 from mpiseq.pipelines.transfer import ResultOptions
 
@@ -26,5 +32,6 @@ def run_call(given: Chosen, driver: Driver) -> None:
     resume.open_out(driver, pipeline, list(pipeline.samples), names, read, sequel=cohort)
     keep_others_in_report(driver)
     call_files(driver, pipeline)
+    warn_of_earlier_targets(driver, pipeline)
     cohort.make()
     closing.close_out(driver, pipeline, chosen.described(), pipeline.tools, checking=checking)

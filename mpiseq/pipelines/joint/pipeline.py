@@ -13,7 +13,6 @@ from mpiseq.errors import InputError
 from mpiseq.formats.vcf.gvcf import expand_lists
 from mpiseq.options import Chosen
 from mpiseq.pipelines import closing, resume, transfer
-from mpiseq.pipelines.checking import Checking
 from mpiseq.pipelines.joint.genotype import Genotype, facts_of_families
 from mpiseq.pipelines.joint.options import GvcfOptions, JointOptions
 from mpiseq.pipelines.joint.shared import GROUP, CohortPipeline, find_families
@@ -32,19 +31,18 @@ STAGES: Stages = [SliceFiles, Genotype, Gather]
 _NAMES = [GROUP + suffix for suffix in Genotype.suffixes]
 
 
-def run_joint(given: Chosen, driver: Driver) -> None:
+def run_joint(chosen: Chosen, driver: Driver) -> None:
     job = driver.job
-    transfer.check_writable(job, given[ResultOptions].results)
+    transfer.check_writable(job, chosen[ResultOptions].results)
     job.on_root(lambda: refuse_namesake(job.out, driver.checkpoint, [], joins=True))
-    locations = job.on_root(lambda: expand_lists(given[GvcfOptions].gvcfs))
-    chosen = fetch_inputs(job, given)
+    locations = job.on_root(lambda: expand_lists(chosen[GvcfOptions].gvcfs))
+    chosen = fetch_inputs(job, chosen)
     pipeline = CohortPipeline(job, chosen, STAGES, prepare_reference(job, chosen), locations)
     local = [location for location in locations if isinstance(location, Path)]
-    checking = Checking(pipeline, given, pipeline.prepared.digest, {})
     resume.open_out(driver, pipeline, [GROUP], lambda _: _NAMES, local)
     keep_others_in_report(driver)
     _join(driver, pipeline)
-    closing.close_out(driver, pipeline, chosen.described(), {}, checking=checking)
+    closing.close_out(driver, pipeline, chosen.described(), {})
 
 
 def refuse_namesake(out: Path, ledger: Ledger | None, samples: Sequence[str], joins: bool) -> None:

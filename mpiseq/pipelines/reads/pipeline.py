@@ -9,7 +9,7 @@ from mpiseq.engine.driver import Driver
 from mpiseq.engine.gather import Gather
 from mpiseq.engine.job import Job
 from mpiseq.engine.stage import Stage, Stages, kinds_of_options, kinds_of_parts
-from mpiseq.engine.tasks import Endings, Finished
+from mpiseq.engine.tasks import Endings
 from mpiseq.formats.sheet.samples import Sample
 from mpiseq.options import Chosen, Options
 from mpiseq.pipelines import closing, resume, transfer
@@ -18,7 +18,7 @@ from mpiseq.pipelines.reads import room, sizes
 from mpiseq.pipelines.reads.recall import KeepAlignments, Recalls
 from mpiseq.pipelines.reads.reference import ReferenceOptions
 from mpiseq.pipelines.reads.scope import ScopeOptions
-from mpiseq.pipelines.reads.shared import IndexedPipeline, ReadsPipeline
+from mpiseq.pipelines.reads.shared import IndexedPipeline, ReadsPipeline, RegionPipeline
 from mpiseq.pipelines.reads.shuffle import Shuffle
 from mpiseq.pipelines.reads.sources import ReadOptions
 from mpiseq.pipelines.reads.stages import known_sites
@@ -29,7 +29,7 @@ from mpiseq.pipelines.reads.stages.chunking import SaveChunk
 from mpiseq.pipelines.reads.stages.duplicates import DuplicateOptions, MarkDuplicates
 from mpiseq.pipelines.reads.stages.indexed import AddScannedStatistics, CallRegions, ReadRegions
 from mpiseq.pipelines.reads.stages.ingest import Ingest
-from mpiseq.pipelines.reads.stages.inspection import Inspect
+from mpiseq.pipelines.reads.stages.inspection import TARGET_ROWS, TARGETS_SUFFIX, Inspect
 from mpiseq.pipelines.reads.stages.library import LearnLibrary
 from mpiseq.pipelines.reads.stages.realign import Realign
 from mpiseq.pipelines.reads.stages.recalibration import CountErrors, Recalibrate, SumErrors, TableOptions
@@ -42,6 +42,7 @@ from mpiseq.pipelines.reads.stages.variants import CallVariants
 from mpiseq.pipelines.transfer import ResultOptions
 from mpiseq.planning.windows import SampleSize, windows
 from mpiseq.report import run_json
+from mpiseq.system.checks import listed
 from mpiseq.tools.aligners import AlignOptions
 
 Window = TypeVar("Window", bound=Iterable[str])
@@ -114,6 +115,7 @@ def run_stages(
     if is_complete:
         driver.checkpoint.forget(known_sites.GROUP)
     driver.free([known_sites.GROUP] if is_complete else [])
+    warn_of_earlier_targets(driver, pipeline)
     sequel.make()
     closing.close_out(driver, pipeline, _described(pipeline), pipeline.tools, checking=checking)
 
@@ -121,6 +123,7 @@ def run_stages(
 def _finish(driver: Driver, pipeline: ReadsPipeline, unfinished: set[str]) -> None:
     """A few samples at a time go through all the stages, and then leave the disk."""
     job = driver.job
+    _withdraw_checks(job)
     driver.forget_damaged_work([*pipeline.samples, known_sites.GROUP])
     cut = job.on_root(lambda: room.cut_windows(pipeline, unfinished))
     paths = pipeline.chosen[TableOptions].known_sites
@@ -146,10 +149,33 @@ def call_files(driver: Driver, pipeline: IndexedPipeline) -> None:
     driver.free(driver.finished(samples))  # A killed launch may have left their files.
     driver.forget_damaged_work(samples)
     left = driver.unfinished(samples)
+    if left:
+        _withdraw_checks(job)
     weights = [SampleSize(pipeline.files[name].source.size, job.cores) for name in left]
     for window in _announced(job, [left[part] for part in windows(weights, job.cores)]):
         driver.run(pipeline.stages, window)
         driver.free(driver.finished(window))
+
+
+def _withdraw_checks(job: Job) -> None:
+    if job.world.is_root:
+        run_json.withdraw(job.out, run_json.OF_CHECKS)
+
+
+def warn_of_earlier_targets(driver: Driver, pipeline: RegionPipeline) -> None:
+    """Other rows or names over the same bases change no call, so they redo no finished sample."""
+    if rows := pipeline.scope.rows:
+        finished = {
+            name: driver.checkpoint.finished(name) for name in driver.finished(list(pipeline.samples))
+        }
+        noted = {name: made.get("notes", {}).get(TARGET_ROWS) for name, made in finished.items() if made}
+        if stale := [
+            name + TARGETS_SUFFIX for name, digest in noted.items() if digest not in (None, rows.digest)
+        ]:
+            driver.job.progress.warn(
+                f"the rows of --targets have changed since {listed(stale)} was written. Delete that, and the same "
+                "command makes it again."
+            )
 
 
 def _announced(job: Job, cut: Sequence[Window]) -> Iterator[Window]:
@@ -165,13 +191,8 @@ def keep_others_in_report(driver: Driver) -> None:
     """The finished samples that the call no longer names, while they have files."""
 
     def endings(of_named: Callable[[], Endings] = driver.endings) -> Endings:
-        named, checkpoint = of_named(), driver.checkpoint
-        others = {name: checkpoint.published(name) for name in checkpoint.groups if name not in named}
-        return {**named, **{name: made for name, made in others.items() if made and is_sample(made)}}
-
-    def is_sample(made: Finished) -> bool:
-        is_there = any((driver.job.out / name).exists() for name in made["outputs"])
-        return is_there and run_json.is_of_reads(made)
+        named = of_named()
+        return {**named, **closing.samples_in_out(driver), **named}
 
     driver.endings = endings
     if (

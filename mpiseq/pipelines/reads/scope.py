@@ -1,9 +1,8 @@
 """Where a job calls variants, and at what ploidy."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 from mpiseq.errors import InputError, UsageError
 from mpiseq.formats.bam import records as sam
 from mpiseq.formats.bam.records import Records
-from mpiseq.formats.bed import bed_rows, read_bed
+from mpiseq.formats.bed import BedRow, bed_rows, read_bed
 from mpiseq.formats.contigs import Contig
 from mpiseq.formats.intervals import Intervals, spans_of
 from mpiseq.formats.sheet.samples import Sample
@@ -57,7 +56,7 @@ class Scope:
     """The same with padding. None stands for the whole genome."""
     ploidy_by_sex: Mapping[str | None, PloidyMap]
     rows: Targets | None
-    """The targets one by one, without those that are wholly excluded."""
+    """The targets one by one, less the excluded stretches."""
 
     @classmethod
     def load(cls, options: ScopeOptions, contigs: Sequence[Contig], samples: Sequence[Sample]) -> "Scope":
@@ -71,7 +70,7 @@ class Scope:
             if not called.bases or (targets is not None and not targets.bases):
                 raise InputError(f"{options.exclude} excludes everything that was to be called.")
             if targets:
-                rows = list(compress(rows, targets.overlapping(spans_of(row.interval for row in rows))))
+                rows = list(_parts_within(rows, targets))
         sexes = {sample.sex for sample in samples}
         return cls(
             targets,
@@ -119,3 +118,11 @@ class Scope:
                 "coverage": covered["target_bases"] / targets.bases,
             }
         return figures
+
+
+def _parts_within(rows: Sequence[BedRow], targets: Intervals) -> Iterator[BedRow]:
+    spans = spans_of(row.interval for row in rows)
+    for row, is_whole in zip(rows, targets.covered_bases(spans) == spans.ends - spans.starts, strict=True):
+        yield from (
+            [row] if is_whole else (row._replace(interval=part) for part in targets.intersect([row.interval]))
+        )

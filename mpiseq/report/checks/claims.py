@@ -17,7 +17,7 @@ TWO_PEOPLE: Final = "two people"
 _MANY_LOCI, _WHOLE_GENOME = 250, 1000
 """Strangers may share much of a few loci, and siblings none of a part of the genome."""
 _SHEET, _PEDIGREE = (f"; look for a swap, or correct the {file}" for file in ("sheet", "pedigree"))
-_TWO = "are given as one patient, but are two people ({differing:,} of {sites:,} SNPs differ)" + _SHEET
+_TWO = "have one patient or name, but are two people ({differing:,} of {sites:,} SNPs differ)" + _SHEET
 _ONE = "are given as two people, but are one or identical twins" + _SHEET
 _NO_PARENT = (
     "are given as parent and child, but share no allele at {opposite:,} of {sites:,} SNPs" + _PEDIGREE

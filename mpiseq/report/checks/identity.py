@@ -144,7 +144,7 @@ class Identities:
             said = f"The SNPs do not show whether it and {pairs[0].other} are related as given"
         else:
             said = (
-                "It shares too few SNPs with any other sample"
+                "It has too few heterozygous SNPs in common with any other sample"
                 if self._people[1:]
                 else "There is no other sample"
             )

@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +23,7 @@ NAMES = (
     *("coverage", "duplicates", "adapters", "recalibration", "control"),
 )
 
-_SEXES = {pedigree.MALE: "XY", pedigree.FEMALE: "XX"}
+SEXES = {pedigree.MALE: "XY", pedigree.FEMALE: "XX"}
 _COLOURS = {"pass": "#5cb85c", "unknown": "#98a3b3", "warn": "#f0ad4e", "fail": "#d9534f"}
 
 
@@ -36,20 +36,17 @@ class Judgement:
     is_measured: bool
     """False if an earlier release made all the samples."""
 
-    def added_to(self, endings: Endings) -> Endings:
-        return {
-            name: {**made, "summary": {**made["summary"], "checks": self.checks[name]}}
-            if isinstance(made, Mapping) and name in self.checks
-            else made
-            for name, made in endings.items()
-        }
+    def of(self, samples: Iterable[str]) -> dict[str, dict[str, Check]]:
+        return {name: self.checks[name] for name in samples if name in self.checks}
 
-    @property
-    def failures(self) -> dict[str, list[str]]:
-        failed = {
-            s: [n for n, one in own.items() if one["verdict"] == "fail"] for s, own in self.checks.items()
-        }
-        return {sample: names for sample, names in failed.items() if names}
+
+def with_checks(endings: Endings, checks: Mapping[str, Mapping[str, Check]]) -> Endings:
+    return {
+        name: {**made, "summary": {**made["summary"], "checks": checks[name]}}
+        if isinstance(made, Mapping) and name in checks
+        else made
+        for name, made in endings.items()
+    }
 
 
 def judge(
@@ -71,7 +68,7 @@ def judge(
     ]
     identities = Identities(comparable, family)
     of_identity = identities.checks()
-    sexes = {member.name: _SEXES.get(member.sex) for member in family}
+    sexes = {member.name: SEXES.get(member.sex) for member in family}
     mapped = [made["summary"]["counts"]["mapped"] for made in samples.values()]
     checks = {}
     for name, made in finished.items():

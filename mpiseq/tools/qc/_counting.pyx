@@ -41,10 +41,11 @@ cdef enum:
 cdef struct LaneTotals:
     int64_t reads
     int64_t bases
+    int64_t graded_bases
     int64_t q30_bases
     int64_t mapped
     int64_t duplicates
-    int64_t aligned_bases
+    int64_t compared_bases  # Aligned, in records that have NM.
     int64_t mismatches
     int64_t with_adapter
 
@@ -174,18 +175,21 @@ def count_lanes(const uint8_t[::1] data, const int64_t[::1] offsets, const int64
 
 cdef inline void count_in_lane(const Record* record, LaneTotals* totals) noexcept nogil:
     cdef const uint8_t* qualities = qualities_of(record)
+    cdef const uint8_t* edits
     cdef int index, good = 0
     for index in range(record.length):
         good += 30 <= qualities[index] < 0xFF
     totals.reads += 1
     totals.bases += record.length
+    totals.graded_bases += record.length * (qualities[0] != 0xFF)
     totals.q30_bases += good
     totals.with_adapter += has_adapter(record)
     if not record.flag & UNMAPPED:
         totals.mapped += 1
         totals.duplicates += record.flag & DUPLICATE != 0
-        totals.aligned_bases += aligned_bases(record)
-        totals.mismatches += integer_value(find_tag(record, b"NM"))
+        edits = find_tag(record, b"NM")
+        totals.compared_bases += aligned_bases(record) * (edits != NULL)
+        totals.mismatches += integer_value(edits)
 
 
 cdef inline bint has_adapter(const Record* record) noexcept nogil:

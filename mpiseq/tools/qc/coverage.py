@@ -120,7 +120,7 @@ class Targets:
         self._contigs = contigs
         self._starts, self._ends = places_of(spans_of(intervals))
         self._furthest = np.maximum.accumulate(self._ends)
-        self.digest = json_digest(intervals)
+        self.digest = json_digest([intervals, self._names])
 
     def near(self, core: Intervals) -> I64:
         """The rows that overlap a region."""

@@ -66,9 +66,9 @@ def _figures(row: I64) -> dict[str, Any]:
     return {
         "reads": totals["reads"],
         "bases": totals["bases"],
-        "q30": share("q30_bases", "bases"),
+        "q30": share("q30_bases", "graded_bases"),
         "mapped": share("mapped", "reads"),
-        "error_rate": share("mismatches", "aligned_bases"),
+        "error_rate": share("mismatches", "compared_bases"),
         "duplicates": share("duplicates", "mapped"),
         "adapters": share("with_adapter", "reads"),
     }

@@ -78,7 +78,7 @@ def changed(summary, change):
             "Lane b maps",
         ),
         (
-            {"lanes": {"b": dict.fromkeys(LANE) | {"reads": 0, "bases": 0}}},
+            {"lanes": {"b": dict.fromkeys(LANE) | {"reads": 0, "bases": 0}}, "empty_lanes": ["b"]},
             "lanes",
             "warn",
             "Lane b has only 0",
@@ -89,12 +89,20 @@ def changed(summary, change):
             "fail",
             "Lane b is from another person than the others;",
         ),
+        ({"lanes": {"b": dict.fromkeys(LANE) | {"reads": 0, "bases": 0}}}, "lanes", "pass", "All 2 lanes"),
+        ({"lanes": {"b": {"error_rate": None, "q30": None}}}, "lanes", "unknown", "Lane b has no NM tags"),
+        (
+            {"lanes": dict.fromkeys("de", LANE), "lane_lods": {"d": 164, "e": 26}},
+            "lanes",
+            "fail",
+            "Lane d is from another person than the others, lane e is",
+        ),
         ({"lane_lods": {"a": 0.1}}, "lanes", "unknown", "too few SNPs"),
         ({"counts": {"mapped": 20_000}}, "mapping", "warn", "74.1%"),
         ({"duplicates": {"fraction": 0.99}}, "duplicates", "warn", "amplicons"),
         ({"adapters": 0.3}, "adapters", "warn", "trim"),
-        ({"depth": {"mean": 6, "where_read": 6}}, "coverage", "warn", "6x"),
-        ({"depth": {"mean": 0.3, "where_read": 0.4, "at_least": {"1": 0.2}}}, "coverage", "fail", "0.3x"),
+        ({"depth": {"mean": 6, "where_read": 6}}, "coverage", "warn", "6.0x"),
+        ({"depth": {"mean": 0.3, "where_read": 0.4, "at_least": {"1": 0.2}}}, "coverage", "fail", "0.30x"),
         ({"depth": {"mean": 0.9, "at_least": {"1": 0.03}}}, "coverage", "unknown", "give --targets"),
         ({"depth": {"targets": DROPPED}}, "coverage", "warn", "(BRCA1)"),
         ({"depth": {"targets": DROPPED | {"count": 999}}}, "coverage", "pass", "(BRCA1)"),
@@ -112,6 +120,18 @@ def test_a_tumour_s_lost_alleles_fail_nothing():
     checks = checks_of(CLEAN | share(0.2, 0.18, 0.22), Declared(is_tumour=True), CheckOptions())
     assert checks["contamination"]["verdict"] == "warn" and "tumour" in checks["contamination"]["advice"]
     assert (checks["sex"]["value"], checks["sex"]["verdict"]) == ("XX", "unknown")
+    with_one_x = CLEAN | {"sex_chromosomes": CLEAN["sex_chromosomes"] | MALE}
+    assert (
+        checks_of(with_one_x, Declared(sex="XX", is_tumour=True), CheckOptions())["sex"]["verdict"] == "warn"
+    )
+
+
+def test_the_worse_of_depth_and_dropped_targets_counts():
+    limits = CheckOptions(coverage=Limits(40, 5), dropped=Limits(0.01, 0.05))
+    found = checks_of(CLEAN | {"depth": CLEAN["depth"] | {"targets": DROPPED}}, Declared(), limits)[
+        "coverage"
+    ]
+    assert found["verdict"] == "fail" and "BRCA1" in found["advice"]
 
 
 @pytest.mark.parametrize(
@@ -206,7 +226,7 @@ def test_archives_can_be_joined_and_a_namesake_there_must_be_the_same_person(fin
     found = Identities(
         [Person("father", Declared.of(Sample("father", ())), "r", fingerprints["stranger"]), *archived], []
     )
-    assert "It and father in old are given as one" in found.checks()["father"]["advice"]
+    assert "It and father in old have one patient or name" in found.checks()["father"]["advice"]
     assert found.table.count(b"\n") == 1 + 3
 
 

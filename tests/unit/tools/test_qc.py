@@ -101,7 +101,7 @@ def test_each_lane_has_its_own_figures():
                 "bases": len(qualities),
                 "q30": (qualities >= 30).mean(),
                 "mapped": len(mapped) / len(own),
-                "error_rate": edits / sum(r.query_alignment_length for r in mapped),
+                "error_rate": edits / sum(r.query_alignment_length for r in mapped if r.has_tag("NM")),
                 "duplicates": sum(r.is_duplicate for r in mapped) / len(mapped),
                 "adapters": 0,
             }

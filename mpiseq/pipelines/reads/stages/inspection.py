@@ -26,9 +26,11 @@ from mpiseq.tools.qc.frequencies import Panel
 from mpiseq.tools.qc.inspection import Inspector
 from mpiseq.tools.qc.statistics import Statistics
 
+TARGET_ROWS = "the targets' rows"
+"""Their digest, among a finished sample's notes."""
 FIGURES = ("depth", "sex_chromosomes", "contamination", "lane_lods")
 
-_CALLABLE, _TARGETS, _SUMMARY = ".callable.bed.gz", ".targets.tsv", ".mosdepth.summary.txt"
+_CALLABLE, TARGETS_SUFFIX, _SUMMARY = ".callable.bed.gz", ".targets.tsv", ".mosdepth.summary.txt"
 _DISTRIBUTIONS = ".mosdepth.global.dist.txt", ".mosdepth.region.dist.txt"
 
 
@@ -50,7 +52,7 @@ class InspectionOptions(Options):
 
 class Inspect(RegionTool):
     name, revision = "inspecting", 2  # Work from before a step counts as its first revision.
-    suffixes = _CALLABLE, _TARGETS, _SUMMARY, *_DISTRIBUTIONS
+    suffixes = _CALLABLE, TARGETS_SUFFIX, _SUMMARY, *_DISTRIBUTIONS
     options: InspectionOptions
 
     def __init__(self, pipeline: RegionPipeline) -> None:
@@ -63,7 +65,7 @@ class Inspect(RegionTool):
     def revisions(self) -> Settings:
         """Other rows over the same bases are no cause to refuse a resume, but must be counted again."""
         rows = self.pipeline.scope.rows
-        return {**super().revisions(), REVISION_OF + "the targets' rows": rows and rows.digest}
+        return {**super().revisions(), REVISION_OF + TARGET_ROWS: rows and rows.digest}
 
     def padding(self, longest_span: int) -> int:
         return Inspector.padding(longest_span)
@@ -100,7 +102,8 @@ class Inspect(RegionTool):
             absent = self._inspector.absent(summary, pipeline.samples[sample].sex)
             measured = statistics.tally(inspection.TARGETS), self.options.callable_depth, absent
             summary["depth"]["targets"] = rows.figures(*measured)
-            outputs.whole[sample + _TARGETS] = partial(rows.table, *measured)
+            outputs.whole[sample + TARGETS_SUFFIX] = partial(rows.table, *measured)
+            outputs.notes[TARGET_ROWS] = rows.digest
 
     def _describe_callable(self, outputs: Outputs, results: Results) -> None:
         pipeline, sample = self.pipeline, outputs.group
