@@ -66,8 +66,10 @@ def look_ahead(arguments: Namespace, scratch: Path) -> Preflight:
     called_bases = _check_tools_and_scope(arguments, reference, samples, scratch)
     names = [sample.name for sample in samples]
     refuse_namesake(arguments.out, ledger, names, arguments.joint)
-    if isinstance(arguments.ped, Path):
-        Families(arguments.ped, names) if arguments.joint else read_pedigree(arguments.ped)
+    if isinstance(arguments.ped, Path) and arguments.joint:
+        Families(arguments.ped, names)
+    elif isinstance(arguments.ped, Path):
+        read_pedigree(arguments.ped)
     for path in arguments.fingerprints:
         if isinstance(path, Path):
             list(read_archive(path, str(path)))

@@ -44,7 +44,7 @@ class Checking:
     def _check_pedigree(self, path: Path) -> None:
         members = {member.name: member for member in self._family}
         samples = {name: declared for name, declared in self.declared.items() if not declared.is_control}
-        found = {name: members.get(name) or members.get(own.patient or "") for name, own in samples.items()}
+        found = {name: own.found_in(members, name) for name, own in samples.items()}
         if not any(found.values()):
             raise InputError(
                 f"{path} names none of the samples. Its second column must have their names or patients."

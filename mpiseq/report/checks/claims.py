@@ -29,7 +29,7 @@ class Claims:
 
     def __init__(self, people: Sequence[Person], family: Sequence[pedigree.Person]) -> None:
         by_name = {member.name: member for member in family}
-        members = [by_name.get(p.name) or by_name.get(p.declared.patient or "") for p in people]
+        members = [p.declared.found_in(by_name, p.name) for p in people]
         numbers: dict[str | None, int] = {None: -1}
 
         def numbered(names: Iterator[str | None]) -> np.ndarray:

@@ -1,7 +1,5 @@
 """The kinship of every pair of samples, held against the sheet's patients and the pedigree."""
 
-import csv
-import io
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -10,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mpiseq.arrays import I64, Bool
-from mpiseq.formats import pedigree
+from mpiseq.formats import pedigree, tsv
 from mpiseq.report.checks.archive import Person
 from mpiseq.report.checks.claims import CLOSE, Claims, rulings
 from mpiseq.report.checks.verdicts import FLAGS, VERDICTS, Check, Verdict, check
@@ -48,9 +46,7 @@ class Identities:
         self._closest = np.full(len(people), np.nan)
         self._counts = np.zeros((len(people), len(VERDICTS)), np.int64)
         """Of each sample's close pairs, by verdict."""
-        self._text = io.StringIO()
-        self._writer = csv.writer(self._text, "excel-tab", lineterminator="\n")
-        self._writer.writerow(_COLUMNS)
+        self._lines = [tsv.encode_rows([_COLUMNS])]
         genotypes, claims = Genotypes([person.fingerprint for person in people]), Claims(people, family)
         own = sum(person.archive is None for person in people)
         self._lists_all = own * (len(people) - own / 2) <= _MOST_PAIRS_LISTED
@@ -59,7 +55,7 @@ class Identities:
 
     @property
     def table(self) -> bytes:
-        return self._text.getvalue().encode(errors="backslashreplace")
+        return b"".join(self._lines)
 
     def _add(self, row: int, found: Likeness, expected: np.ndarray) -> None:
         """A sample's pairs with all later ones."""
@@ -105,7 +101,7 @@ class Identities:
             np.array(VERDICTS)[verdicts],
         )
         cells = zip(*(column[is_close | self._lists_all].tolist() for column in columns), strict=True)
-        self._writer.writerows((one, *rest) for rest in cells)
+        self._lines.append(tsv.encode_rows((one, *rest) for rest in cells))
 
     def _first_few(self, row: int, verdicts: I64, is_close: Bool) -> list[int]:
         """A thousand samples of one person would be half a million pairs."""

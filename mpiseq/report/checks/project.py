@@ -1,14 +1,12 @@
 """All the checks of a project's samples, and the files that tell of them."""
 
-import csv
-import io
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from mpiseq.engine.tasks import Endings
-from mpiseq.formats import pedigree
+from mpiseq.formats import pedigree, tsv
 from mpiseq.report import run_json
 from mpiseq.report.checks.archive import Person, archive_of
 from mpiseq.report.checks.identity import Identities
@@ -76,7 +74,7 @@ def judge(
         if own.is_control:
             checks[name] = {"control": control_check(summary["counts"]["mapped"], mapped, limits.control)}
             continue
-        sex = own.sex or sexes.get(name) or sexes.get(own.patient or "")
+        sex = own.sex or own.found_in(sexes, name)
         found = checks_of(summary, own._replace(sex=sex), limits)
         if "sex" in found:
             found["identity"] = of_identity.get(name, NOT_MEASURED)
@@ -90,14 +88,12 @@ def judge(
 
 
 def _table(checks: Mapping[str, Mapping[str, Check]]) -> bytes:
-    text = io.StringIO()
-    writer = csv.writer(text, "excel-tab", lineterminator="\n")
-    writer.writerow(["sample", "check", "value", "verdict", "advice"])
+    rows = [["sample", "check", "value", "verdict", "advice"]]
     for sample, own in checks.items():
         for name, one in own.items():
             value = f"{one['value']:.6g}" if isinstance(one["value"], float) else one["value"]
-            writer.writerow([sample, name, value, one["verdict"], one["advice"]])
-    return text.getvalue().encode(errors="backslashreplace")
+            rows.append([sample, name, value, one["verdict"], one["advice"]])
+    return tsv.encode_rows(rows)
 
 
 def _for_multiqc(checks: Mapping[str, Mapping[str, Check]]) -> bytes:

@@ -1,7 +1,7 @@
 """What a check says, and what is known of a sample before any read is looked at."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Final, Literal, NamedTuple, get_args
+from typing import Any, Final, Literal, NamedTuple, TypeVar, get_args
 
 from mpiseq.formats.sheet.samples import Sample
 
@@ -10,6 +10,7 @@ VERDICTS: Final[tuple[Verdict, ...]] = get_args(Verdict)
 """From best to worst."""
 FLAGS: Final = ("warn", "fail")
 
+T = TypeVar("T")
 Summary = Mapping[str, Any]
 Check = dict[str, Any]
 
@@ -41,6 +42,10 @@ class Declared(NamedTuple):
     sex: str | None = None
     is_tumour: bool = False
     is_control: bool = False
+
+    def found_in(self, entries: Mapping[str, T], name: str) -> T | None:
+        """A pedigree may name the sample, or else its patient."""
+        return entries.get(name) or entries.get(self.patient or "")
 
     @classmethod
     def of(cls, sample: Sample) -> "Declared":

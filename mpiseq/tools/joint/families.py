@@ -1,7 +1,5 @@
 """A cohort's children."""
 
-import csv
-import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +7,7 @@ import numpy as np
 
 from mpiseq.arrays import I32, I64
 from mpiseq.errors import InputError
+from mpiseq.formats import tsv
 from mpiseq.formats.pedigree import MALE, UNKNOWN, read_pedigree
 from mpiseq.system.checks import listed
 
@@ -62,8 +61,5 @@ class Families:
         ]
 
     def table(self, counts: I64) -> bytes:
-        rows, text = self.summary(counts), io.StringIO()
-        writer = csv.DictWriter(text, list(rows[0]), dialect="excel-tab", lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
-        return text.getvalue().encode()
+        rows = self.summary(counts)
+        return tsv.encode_rows([rows[0].keys(), *(row.values() for row in rows)])

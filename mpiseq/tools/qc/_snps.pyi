@@ -1,8 +1,5 @@
 from mpiseq.arrays import I64, U8
 
-REACH: int
-"""How far beyond its own bases a read can cast doubt."""
-
 def survey(data: U8, offsets: I64, chosen: I64, codes: bytes, origin: int) -> tuple[I64, I64, I64]:
     """Of the chosen records, which lie on one contig: their mismatches, trusted stretches and doubtful ones."""
 

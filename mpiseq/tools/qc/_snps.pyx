@@ -15,8 +15,6 @@ cdef enum:
     BASES_FOR_A_MISMATCH = 25
 
 
-REACH = GAP_REACH
-
 cdef int[16] NUMBERS = [-1, 0, 1, -1, 2, -1, -1, -1, 3, -1, -1, -1, -1, -1, -1, -1]
 
 

@@ -1,14 +1,14 @@
 """What is made of the depth: its distribution, its dependence on GC content, and each target's share."""
 
-import csv
-import io
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, Final
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from mpiseq.arrays import F64, I64, Bool, equal_runs, ranges
+from mpiseq.formats import tsv
 from mpiseq.formats.bed import BedRow
 from mpiseq.formats.contigs import Contig, Interval
 from mpiseq.formats.fasta.reference import Reference
@@ -122,16 +122,11 @@ class Targets:
         self._furthest = np.maximum.accumulate(self._ends)
         self.digest = json_digest([intervals, self._names])
 
-    def near(self, core: Intervals) -> I64:
-        """The rows that overlap a region."""
-        low, high = core.bounds
-        rows = np.arange(self._furthest.searchsorted(low, "right"), self._starts.searchsorted(high))
-        return rows[self._ends[rows] > low]
-
     def count(self, depth: Depth, core: Intervals) -> Tally:
         """By row: the sum of the depth, and the bases that reach each threshold."""
-        rows = self.near(core)
-        starts, ends = (edges[rows].clip(*core.bounds) for edges in (self._starts, self._ends))
+        low, high = core.bounds
+        rows = np.arange(self._furthest.searchsorted(low, "right"), self._starts.searchsorted(high))
+        starts, ends = (edges[rows].clip(low, high) for edges in (self._starts, self._ends))
         measures: list[Depth | Intervals] = [depth, *map(depth.at_least, THRESHOLDS)]
         table = np.stack([one.bases_below(ends) - one.bases_below(starts) for one in measures], axis=1)
         return Tally.of((len(measures) * rows[:, None] + np.arange(len(measures))).ravel(), table.ravel())
@@ -153,15 +148,14 @@ class Targets:
         }
 
     def table(self, counted: Tally, least_depth: int, absent: Intervals) -> bytes:
-        text = io.StringIO()
-        writer = csv.writer(text, "excel-tab", lineterminator="\n")
-        writer.writerow(["contig", "start", "end", "name", "mean", *(f"{n}X" for n in THRESHOLDS), "dropped"])
+        titles = ["contig", "start", "end", "name", "mean", *(f"{n}X" for n in THRESHOLDS), "dropped"]
         columns = (column.tolist() for column in self._measured(counted, least_depth, absent))
-        for row, mean, bases, is_dropped in zip(
-            self._rows(np.arange(len(self._names))), *columns, strict=True
-        ):
-            writer.writerow([*row, f"{mean:.4f}", *bases, "yes" if is_dropped else "no"])
-        return text.getvalue().encode()
+        measured = zip(self._rows(np.arange(len(self._names))), *columns, strict=True)
+        rows = (
+            [*row, f"{mean:.4f}", *bases, "yes" if is_dropped else "no"]
+            for row, mean, bases, is_dropped in measured
+        )
+        return tsv.encode_rows(chain([titles], rows))
 
     def _measured(self, counted: Tally, least_depth: int, absent: Intervals) -> tuple[F64, I64, Bool]:
         """A target in a part that the sample lacks is not dropped."""

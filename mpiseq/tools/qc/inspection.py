@@ -55,7 +55,7 @@ class Inspector:
     ) -> Depth | None:
         """Returns the depth of the reliably mapped reads. A region that is of no interest is not read."""
         called = core if self.called is None else core.intersect(self.called)
-        if not (called or (self.targets is None) or len(self.targets.near(core))):
+        if self.targets and not called:
             return None
         counter, finder = DepthCounter(), snps.SiteFinder(self.reference)
         for records in batches():

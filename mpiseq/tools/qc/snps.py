@@ -7,7 +7,7 @@ import numpy as np
 
 from mpiseq.arrays import I64
 from mpiseq.formats.bam import records as sam
-from mpiseq.formats.bam.records import Records
+from mpiseq.formats.bam.records import Records, Spans
 from mpiseq.formats.contigs import Interval
 from mpiseq.formats.fasta.reference import Reference
 from mpiseq.formats.intervals import CONTIG_STRIDE, Intervals, places_of
@@ -74,7 +74,7 @@ class SiteFinder:
 
     def add(self, records: Records) -> None:
         mapped = np.flatnonzero(records.flags() & sam.UNMAPPED == 0)
-        for chosen, stretch, codes in _with_reference(self._reference, records, mapped):
+        for chosen, stretch, codes in _with_reference(self._reference, records.spans(), mapped):
             origin = stretch.contig * CONTIG_STRIDE
             mismatches, trusted, doubts = _snps.survey(
                 records.data, records.offsets, chosen, codes, stretch.start
@@ -101,9 +101,10 @@ def count_alleles(
     """The second pass. The tally counts reads by site, lane, and whether they have the REF or the ALT allele."""
     counts, by_lane = np.zeros(3 * len(sites.places), np.int64), []
     for records in batches if len(sites.places) else ():
-        firsts, stops = map(sites.places.searchsorted, places_of(records.spans()))
+        spans = records.spans()
+        firsts, stops = map(sites.places.searchsorted, places_of(spans))
         numbers = lanes.of(records) if len(lanes) > 1 else None
-        for chosen, stretch, codes in _with_reference(reference, records, np.flatnonzero(firsts < stops)):
+        for chosen, stretch, codes in _with_reference(reference, spans, np.flatnonzero(firsts < stops)):
             first, stop = firsts[chosen].min(), stops[chosen].max()
             positions = sites.places[first:stop] % CONTIG_STRIDE
             most = int((stops - firsts)[chosen].sum())
@@ -126,10 +127,8 @@ def count_alleles(
     return Alleles(*counts.reshape(-1, 3).T), Tally.sum(by_lane)
 
 
-def _with_reference(
-    reference: Reference, records: Records, chosen: I64
-) -> Iterator[tuple[I64, Interval, bytes]]:
-    for some, (contig, start, end) in neighbours(records.spans(), chosen):
+def _with_reference(reference: Reference, spans: Spans, chosen: I64) -> Iterator[tuple[I64, Interval, bytes]]:
+    for some, (contig, start, end) in neighbours(spans, chosen):
         length = reference.contigs[contig].length  # A record may hang over the end.
         stretch = Interval(contig, min(max(start, 0), length), min(max(end, 0), length))
         yield some, stretch, fetch_codes(reference, stretch)

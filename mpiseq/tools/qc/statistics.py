@@ -70,9 +70,6 @@ class Statistics:
     def tally(self, name: str) -> Tally:
         return Tally.sum(self._tallies.get(name, ()))
 
-    def has(self, name: str) -> bool:
-        return name in self._tallies
-
     @property
     def reads(self) -> dict[str, int]:
         return dict(zip(READ_TOTALS, self.read_totals.tolist(), strict=True))
